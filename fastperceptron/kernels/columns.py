@@ -1,0 +1,98 @@
+"""The column layout: one buffer for each feature, read where Arrow, pandas or NumPy keeps it."""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from . import layouts
+from .jit import generic, inlined, kernel
+from .lanes import fma, load, load_column, prefetch, splat, store, store_strided, total
+
+_RUN = 16  # rows read at once
+_TAKE_TILE = 128  # rows written between two visits to a column: they stay in the first-level cache
+
+
+class Columns(NamedTuple):
+    """Raw addresses: whoever builds this keeps the buffers alive."""
+
+    addresses: ndarray
+    kinds: ndarray  # positions in `COLUMN_DTYPES`
+    item_sizes: ndarray
+    length: int
+
+
+@inlined
+def _following(x: Columns, j: int, start: int, stop: int) -> tuple[int, int]:
+    """Find the run that is read after column j's. The hardware cannot guess that jump."""
+    k, first = (j + 1, start) if j + 1 < len(x.addresses) else (0, stop)
+    return x.addresses[k] + first * x.item_sizes[k], x.item_sizes[k]
+
+
+@generic.case(layouts.add_scores, Columns)
+def _add_scores(x: Columns, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+    # Column after column and unfused, so these are the defined scores, bit for bit.
+    count = stop - start
+    for j in range(len(x.addresses)):
+        address, kind, weight = x.addresses[j], x.kinds[j], w[j]
+        following, item_size = _following(x, j, start, stop)
+        for k in range(0, count & -_RUN, _RUN):
+            prefetch(following, k * item_size)
+            prefetch(following, (k + 8) * item_size)
+            values = load_column(address, kind, x.length, start + k, _RUN)
+            store(out, k, load(out, k, _RUN) + values * splat(weight, _RUN))
+        for k in range(count & -_RUN, count):
+            out[k] += total(load_column(address, kind, x.length, start + k, 1)) * weight
+
+
+@generic.case(layouts.add_rows, Columns)
+def _add_rows(x: Columns, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
+    count = stop - start
+    for j in range(len(x.addresses)):
+        address, kind = x.addresses[j], x.kinds[j]
+        sums = splat(0.0, _RUN)
+        for k in range(0, count & -_RUN, _RUN):
+            values = load_column(address, kind, x.length, start + k, _RUN)
+            sums = fma(values, load(steps, k, _RUN), sums)
+        result = total(sums)
+        for k in range(count & -_RUN, count):
+            result += total(load_column(address, kind, x.length, start + k, 1)) * steps[k]
+        w[j] += result
+
+
+@generic.case(layouts.add_norms, Columns)
+def _add_norms(x: Columns, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    count = len(out)
+    for j in range(len(x.addresses)):
+        address, kind = x.addresses[j], x.kinds[j]
+        middle, factor = splat(center[j], _RUN), splat(factors[j], _RUN)
+        for k in range(0, count & -_RUN, _RUN):
+            gap = load_column(address, kind, x.length, k, _RUN) - middle
+            store(out, k, fma(gap * factor, gap, load(out, k, _RUN)))
+        for k in range(count & -_RUN, count):
+            out[k] += (
+                total(load_column(address, kind, x.length, k, 1)) - center[j]
+            ) ** 2 * factors[j]
+
+
+@kernel
+def take(x: Columns, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarray) -> None:
+    """out[k] = (row picks[k] − shift)·scale, which turns columns into rows."""
+    d = len(x.addresses)
+    for start in range(0, len(picks), _TAKE_TILE):
+        stop = min(start + _TAKE_TILE, len(picks))
+        first = picks[start]
+        consecutive = True
+        for k in range(start, stop):
+            consecutive &= picks[k] == first + k - start
+        in_runs = (stop - start) & -_RUN if consecutive else 0
+        for j in range(d):
+            address, kind, item_size = x.addresses[j], x.kinds[j], x.item_sizes[j]
+            offset, factor = shift[j], scale[j]
+            for k in range(0, in_runs, _RUN):
+                prefetch(address, (first + k + _TAKE_TILE) * item_size)
+                values = load_column(address, kind, x.length, first + k, _RUN)
+                values = (values - splat(offset, _RUN)) * splat(factor, _RUN)
+                store_strided(out, (start + k) * d + j, d, values)
+            for k in range(start + in_runs, stop):
+                value = load_column(address, kind, x.length, picks[k], 1)
+                store(out, k * d + j, (value - splat(offset, 1)) * splat(factor, 1))

@@ -1,0 +1,210 @@
+"""The dense layout: a C-ordered matrix of any numeric type."""
+
+from typing import Any
+
+from numpy import ndarray
+
+from . import layouts
+from .jit import generic, inlined, kernel
+from .lanes import (
+    absolute,
+    fma,
+    lane,
+    load,
+    load_first,
+    prefetch,
+    splat,
+    store,
+    total,
+    totals,
+)
+
+GROUP = 4  # rows scored at once
+_STRIP = 16  # columns summed at once
+_AHEAD_BYTES = 2048
+
+
+@inlined
+def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
+    """Score four rows from row `i`, repeating row `last` if they run out.
+
+    Also returns Σ|xⱼ·wⱼ| for each, which bounds the rounding. It costs nothing where it is unused.
+    """
+    d = x.shape[1]
+    a, b, c, e = i * d, min(i + 1, last) * d, min(i + 2, last) * d, min(i + 3, last) * d
+    ahead = e + d + _AHEAD_BYTES // x.itemsize
+    sum_a = sum_b = sum_c = sum_e = size_a = size_b = size_c = size_e = splat(0.0, 4)
+    j = 0
+    while j < d:
+        if j + 4 <= d:
+            weights = load(w, j, 4)
+            xa, xb = load(x, a + j, 4), load(x, b + j, 4)
+            xc, xe = load(x, c + j, 4), load(x, e + j, 4)
+        else:
+            weights = load_first(w, j, 4, d - j)
+            xa, xb = load_first(x, a + j, 4, d - j), load_first(x, b + j, 4, d - j)
+            xc, xe = load_first(x, c + j, 4, d - j), load_first(x, e + j, 4, d - j)
+        prefetch(x, ahead + 4 * j)
+        if x.itemsize == 8:
+            prefetch(x, ahead + 4 * j + 8)
+        sum_a, sum_b = fma(xa, weights, sum_a), fma(xb, weights, sum_b)
+        sum_c, sum_e = fma(xc, weights, sum_c), fma(xe, weights, sum_e)
+        weights = absolute(weights)
+        size_a, size_b = fma(absolute(xa), weights, size_a), fma(absolute(xb), weights, size_b)
+        size_c, size_e = fma(absolute(xc), weights, size_c), fma(absolute(xe), weights, size_e)
+        j += 4
+    return totals(sum_a, sum_b, sum_c, sum_e), totals(size_a, size_b, size_c, size_e)
+
+
+@inlined
+def rounding_bound(size: Any, d: int) -> Any:
+    """Bound the gap between two orders of one sum. The constant covers products that underflow."""
+    return fma(size, splat((d + 2) * 2.0**-51, 4), splat(1e-300, 4))
+
+
+@generic.case(layouts.add_scores, ndarray)
+def _add_scores(x: ndarray, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+    for i in range(start, stop, GROUP):
+        scores = dot_group(x, i, stop - 1, w)[0]
+        if i + GROUP <= stop:
+            store(out, i - start, load(out, i - start, 4) + scores)
+        else:
+            for k in range(stop - i):
+                out[i - start + k] += lane(scores, k)
+
+
+@generic.case(layouts.add_rows, ndarray)
+def _add_rows(x: ndarray, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
+    d, count = x.shape[1], stop - start
+    whole = d - d % _STRIP
+    for j in range(0, whole, _STRIP):
+        sums = splat(0.0, _STRIP)
+        for k in range(count):
+            sums = fma(load(x, (start + k) * d + j, _STRIP), splat(steps[k], _STRIP), sums)
+        store(w, j, load(w, j, _STRIP) + sums)
+    if whole < d:
+        sums = splat(0.0, _STRIP)
+        for k in range(count):
+            values = load_first(x, (start + k) * d + whole, _STRIP, d - whole)
+            sums = fma(values, splat(steps[k], _STRIP), sums)
+        for j in range(d - whole):
+            w[whole + j] += lane(sums, j)
+
+
+@generic.case(layouts.add_norms, ndarray)
+def _add_norms(x: ndarray, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    d = x.shape[1]
+    whole = d & -8
+    for i in range(len(out)):
+        sums = splat(0.0, 8)
+        for j in range(0, whole, 8):
+            prefetch(x, i * d + j + _AHEAD_BYTES // x.itemsize)
+            gap = load(x, i * d + j, 8) - load(center, j, 8)
+            sums = fma(gap * load(factors, j, 8), gap, sums)
+        if whole < d:
+            rest = d - whole
+            gap = load_first(x, i * d + whole, 8, rest) - load_first(center, whole, 8, rest)
+            sums = fma(gap * load_first(factors, whole, 8, rest), gap, sums)
+        out[i] += total(sums)
+
+
+@generic.case(layouts.dot_in_order, ndarray)
+def _dot_in_order(x: ndarray, i: int, w: ndarray, so_far: float) -> float:
+    d = x.shape[1]
+    for j in range(d):
+        so_far += total(load(x, i * d + j, 1)) * w[j]
+    return so_far
+
+
+@generic.case(layouts.dot, ndarray)
+def _dot(x: ndarray, i: int, w: ndarray, so_far: float) -> float:
+    # Reads w in the pieces that `add_row` wrote, so that the stores forward to these loads.
+    d = x.shape[1]
+    at, j = i * d, 0
+    if d >= 4:
+        wide = splat(0.0, _STRIP)
+        while j + _STRIP <= d:
+            prefetch(x, at + j + _AHEAD_BYTES // x.itemsize)
+            wide = fma(load(x, at + j, _STRIP), load(w, j, _STRIP), wide)
+            j += _STRIP
+        narrow = splat(0.0, 4)
+        while j + 4 <= d:
+            narrow = fma(load(x, at + j, 4), load(w, j, 4), narrow)
+            j += 4
+        so_far += total(narrow)
+        so_far += total(wide)
+    while j < d:
+        so_far = fma(total(load(x, at + j, 1)), total(load(w, j, 1)), so_far)
+        j += 1
+    return so_far
+
+
+@generic.case(layouts.add_row, ndarray)
+def _add_row(x: ndarray, i: int, step: float, w: ndarray) -> None:
+    d = x.shape[1]
+    for j in range(0, d & -4, 4):
+        store(w, j, load(w, j, 4) + load(x, i * d + j, 4) * splat(step, 4))
+    for j in range(d & -4, d):
+        store(w, j, load(w, j, 1) + load(x, i * d + j, 1) * splat(step, 1))
+
+
+@kernel
+def take(x: ndarray, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarray) -> None:
+    """out[k] = (x[picks[k]] − shift)·scale."""
+    d, last = x.shape[1], len(picks) - 1
+    rows_ahead = 2 + 4096 // (d * x.itemsize + 64)
+    for k in range(len(picks)):
+        at, ahead = picks[k] * d, picks[min(k + rows_ahead, last)] * d
+        prefetch(x, ahead + d - 1)
+        prefetch(x, ahead)
+        for j in range(0, d & -8, 8):
+            prefetch(x, ahead + j)
+            store(out, k * d + j, (load(x, at + j, 8) - load(shift, j, 8)) * load(scale, j, 8))
+        for j in range(d & -8, d):
+            store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
+
+
+@kernel
+def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
+    """Add the weight of each column's non-zeros, Σ(x − pivot) and Σ(x − pivot)² to `sums`."""
+    nonzero, first, second = sums[0], sums[1], sums[2]
+    for i in range(x.shape[0]):
+        weight = weights[i] if len(weights) else 1.0
+        for j in range(x.shape[1]):
+            gap = x[i, j] - pivot[j]
+            nonzero[j] += weight if x[i, j] != 0 else 0.0
+            first[j] += weight * gap
+            second[j] += weight * gap * gap
+
+
+@kernel
+def add_gram(x: ndarray, weights: ndarray, tile: ndarray, gram: ndarray, sums: ndarray) -> None:
+    """Add Σ weights[i]·xᵢxᵢᵀ to the lower triangle of `gram`, and Σ weights[i]·xᵢ to `sums`.
+
+    `tile` is scratch of shape (strips, rows, 8), and the outputs are padded to whole strips.
+    BLAS would start threads of its own underneath ours.
+    """
+    d, depth, stride = x.shape[1], tile.shape[1], gram.shape[1]
+    for start in range(0, x.shape[0], depth):
+        count = min(depth, x.shape[0] - start)
+        for k in range(count):
+            root = splat(weights[start + k] ** 0.5, 8)
+            for j in range(0, d, 8):
+                values = load_first(x, (start + k) * d + j, 8, min(8, d - j))
+                store(tile, j * depth + 8 * k, values * root)
+                store(sums, j, fma(values * root, root, load(sums, j, 8)))
+        for a in range(0, d, 4):
+            left = (a & -8) * depth + (a & 7)
+            for b in range(0, a + 1, 8):
+                s0 = s1 = s2 = s3 = splat(0.0, 8)
+                for k in range(0, 8 * count, 8):
+                    right = load(tile, b * depth + k, 8)
+                    s0 = fma(splat(total(load(tile, left + k, 1)), 8), right, s0)
+                    s1 = fma(splat(total(load(tile, left + k + 1, 1)), 8), right, s1)
+                    s2 = fma(splat(total(load(tile, left + k + 2, 1)), 8), right, s2)
+                    s3 = fma(splat(total(load(tile, left + k + 3, 1)), 8), right, s3)
+                at = a * stride + b
+                store(gram, at, load(gram, at, 8) + s0)
+                store(gram, at + stride, load(gram, at + stride, 8) + s1)
+                store(gram, at + 2 * stride, load(gram, at + 2 * stride, 8) + s2)
+                store(gram, at + 3 * stride, load(gram, at + 3 * stride, 8) + s3)

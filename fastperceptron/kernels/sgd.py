@@ -1,0 +1,167 @@
+"""Stochastic gradient steps, per sample and per mini-batch."""
+
+import math
+from typing import Any, NamedTuple
+
+from numpy import ndarray
+
+from .blocks import add_range, sum_first, tile_slopes, weigh
+from .jit import inlined, kernel
+from .layouts import Part, add_row, dot
+from .losses import pointwise
+
+
+class Schedule(NamedTuple):
+    """The step size, and the upkeep of all the weights that is due every `period` steps.
+
+    Upkeep costs time for every feature, so on wide sparse data it comes once in many steps.
+    """
+
+    rate: float
+    max_rate: float
+    decay: float  # the rate at step t is rate / √(1 + decay·t)
+    bias_input: float
+    period: int  # 0: no upkeep
+    l1: ndarray  # each feature's penalty for one step; empty if there is none
+    l2: ndarray
+
+
+# The average counts step t in proportion to t³, so it soon forgets the start.
+_AVERAGE_POWER = 3.0
+
+
+@inlined
+def _rate_at(schedule: Schedule, step: int) -> float:
+    period = max(schedule.period, 1)
+    decayed = schedule.rate / math.sqrt(1.0 + schedule.decay * (step - step % period))
+    return min(decayed, schedule.max_rate)
+
+
+@inlined
+def _steps_to_upkeep(schedule: Schedule, step: int) -> int:
+    return schedule.period - step % schedule.period if schedule.period else 1 << 62
+
+
+@kernel
+def upkeep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) -> None:
+    """Take the penalty's proximal step for the period ending at `step`, and update the average."""
+    rate = _rate_at(schedule, step - 1) * schedule.period
+    share = (_AVERAGE_POWER + 1.0) / (step / schedule.period + _AVERAGE_POWER)
+    for output in range(len(weights)):
+        w = weights[output]
+        for j in range(len(schedule.l2)):
+            kept = max(abs(w[j]) - rate * schedule.l1[j], 0.0)
+            w[j] = math.copysign(kept, w[j]) / (1.0 + rate * schedule.l2[j])
+        if len(average):
+            mean = average[output]
+            for j in range(len(w)):
+                mean[j] += min(share, 1.0) * (w[j] - mean[j])
+
+
+@inlined
+def _row_rate(rate: float, row_weights: ndarray, caps: ndarray, i: int) -> float:
+    if len(row_weights):
+        rate *= row_weights[i]
+    return min(rate, caps[i]) if len(caps) else rate
+
+
+@kernel
+def per_sample(
+    loss: Any,
+    dense: Part,
+    sparse: Part,
+    targets: ndarray,
+    row_weights: ndarray,
+    caps: ndarray,
+    schedule: Schedule,
+    step: int,
+    weights: ndarray,
+    average: ndarray,
+) -> float:
+    """w −= rate·slope·x for each row. Returns the sum of the losses met on the way.
+
+    `caps` limits each row's rate; it, `row_weights` and `average` may be empty.
+    """
+    w = weights[0]
+    summed, start = 0.0, 0
+    while start < len(targets):
+        due = _steps_to_upkeep(schedule, step + start)
+        stop = min(start + due, len(targets))
+        rate = _rate_at(schedule, step + start)
+        b = w[-1]
+        for i in range(start, stop):
+            z = dot(dense, i, w, dot(sparse, i, w, b))
+            value, slope, _ = pointwise(loss, 0, targets[i], z)
+            change = -_row_rate(rate, row_weights, caps, i) * slope
+            add_row(dense, i, change, w)
+            add_row(sparse, i, change, w)
+            b += change * schedule.bias_input
+            summed += (value + 0.0 * z) * (row_weights[i] if len(row_weights) else 1.0)
+        w[-1] = b
+        if stop - start == due:
+            upkeep(schedule, step + stop, weights, average)
+        start = stop
+    return summed
+
+
+@inlined
+def _copy_used(sparse: Part, start: int, stop: int, source: ndarray, target: ndarray) -> None:
+    if sparse is not None:
+        for k in range(sparse.starts[start], sparse.starts[stop]):
+            target[sparse.indices[k]] = source[sparse.indices[k]]
+
+
+@kernel
+def per_batch(
+    loss: Any,
+    dense: Part,
+    sparse: Part,
+    targets: ndarray,
+    row_weights: ndarray,
+    caps: ndarray,
+    schedule: Schedule,
+    step: int,
+    weights: ndarray,
+    average: ndarray,
+    batch_size: int,
+    filled: int,
+    n_dense: int,
+    pending: ndarray,
+    scratch: ndarray,
+) -> float:
+    """w −= rate·mean(slope·x) for each batch. Returns the sum of the losses met on the way.
+
+    Rows are scored with `weights` and added to `pending`, which replaces them when a batch is full.
+    The first batch already holds `filled` rows, and the last may stay open for the next call.
+    """
+    outputs, tile = len(weights), scratch.shape[1]
+    summed, start = 0.0, 0
+    while start < len(targets):
+        count = min(tile, batch_size - filled, len(targets) - start)
+        stop = start + count
+        tile_slopes(loss, dense, sparse, start, stop, targets, weights, scratch)
+        weigh(scratch[outputs], row_weights[start:stop])
+        summed += sum_first(scratch[outputs], count)
+        rate = _rate_at(schedule, step)
+        factors = scratch[outputs]
+        for k in range(count):
+            factors[k] = -_row_rate(rate, row_weights, caps, start + k) / batch_size
+        for output in range(outputs):
+            w = pending[output]
+            weigh(scratch[output], factors[:count])
+            w[-1] += schedule.bias_input * add_range(dense, sparse, start, stop, scratch[output], w)
+        start, filled = stop, filled + count
+        if filled == batch_size:
+            swept = _steps_to_upkeep(schedule, step) == 1
+            step, filled = step + 1, 0
+            if swept:
+                upkeep(schedule, step, pending, average)
+            everything = swept or stop < batch_size
+            for output in range(outputs):
+                source, target = pending[output], weights[output]
+                for j in range(len(source) if everything else n_dense):
+                    target[j] = source[j]
+                if not everything:
+                    _copy_used(sparse, stop - batch_size, stop, source, target)
+                    target[-1] = source[-1]
+    return summed

@@ -1,0 +1,149 @@
+"""The sparse layout: compressed rows. Category codes are the same thing with no values."""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from . import layouts
+from .jit import generic, inlined, kernel
+from .lanes import load, prefetch, total
+
+MALFORMED, UNSORTED, CANONICAL = 0, 1, 2
+
+
+class Sparse(NamedTuple):
+    """Row i holds the entries starts[i] to starts[i + 1]. Unsigned types skip wrap-around tests."""
+
+    starts: ndarray
+    indices: ndarray
+    values: ndarray | None  # None: every entry is 1
+
+
+@inlined
+def _value(values: ndarray | None, k: int) -> float:
+    if values is None:
+        return 1.0
+    return total(load(values, k, 1))
+
+
+@generic.case(layouts.dot_in_order, Sparse)
+def _dot_in_order(x: Sparse, i: int, w: ndarray, so_far: float) -> float:
+    for k in range(x.starts[i], x.starts[i + 1]):
+        so_far += _value(x.values, k) * w[x.indices[k]]
+    return so_far
+
+
+@generic.case(layouts.add_row, Sparse)
+def _add_row(x: Sparse, i: int, step: float, w: ndarray) -> None:
+    for k in range(x.starts[i], x.starts[i + 1]):
+        w[x.indices[k]] += _value(x.values, k) * step
+
+
+@generic.case(layouts.add_scores, Sparse)
+def _add_scores(x: Sparse, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+    for k in range(stop - start):
+        out[k] = layouts.dot_in_order(x, start + k, w, out[k])
+
+
+@generic.case(layouts.add_rows, Sparse)
+def _add_rows(x: Sparse, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
+    for k in range(stop - start):
+        layouts.add_row(x, start + k, steps[k], w)
+
+
+@generic.case(layouts.add_norms, Sparse)
+def _add_norms(x: Sparse, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    for i in range(len(out)):
+        norm = 0.0
+        for k in range(x.starts[i], x.starts[i + 1]):
+            norm += _value(x.values, k) ** 2 * factors[x.indices[k]]
+        out[i] += norm
+
+
+@kernel
+def lay_out(x: Sparse, picks: ndarray, starts: ndarray) -> None:
+    """Work out where each picked row will start in a copy."""
+    starts[0] = 0
+    for k in range(len(picks)):
+        starts[k + 1] = starts[k] + (x.starts[picks[k] + 1] - x.starts[picks[k]])
+
+
+@kernel
+def take(
+    x: Sparse, picks: ndarray, scale: ndarray, indices: ndarray, values: ndarray | None
+) -> None:
+    """Copy the picked rows, with each column times its scale unless `scale` is empty."""
+    at = 0
+    for row in range(len(picks)):
+        later = picks[min(row + 6, len(picks) - 1)]
+        for ahead in range(x.starts[later], x.starts[later + 1] + 15, 16):
+            prefetch(x.indices, ahead)
+            _prefetch_values(x.values, ahead)
+        first, count = x.starts[picks[row]], x.starts[picks[row] + 1] - x.starts[picks[row]]
+        source, target = x.indices[first:], indices[at:]
+        for k in range(count):
+            target[k] = source[k]
+        if values is not None:
+            out = values[at:]
+            for k in range(count):
+                out[k] = _value(x.values, first + k) * (scale[source[k]] if len(scale) else 1.0)
+        at += len(source[:count])
+
+
+@inlined
+def _prefetch_values(values: ndarray | None, k: int) -> None:
+    if values is not None:
+        prefetch(values, k)
+        prefetch(values, k + 8)
+
+
+@kernel
+def add_moments(x: Sparse, weights: ndarray, sums: ndarray) -> None:
+    """Like the dense kernel, over the non-zeros alone. sums[j] ends with column j's pivot."""
+    for i in range(len(x.starts) - 1):
+        weight = weights[i] if len(weights) else 1.0
+        for k in range(x.starts[i], x.starts[i + 1]):
+            value, j = _value(x.values, k), x.indices[k]
+            if value != 0:
+                gap = value - sums[j, 3]
+                sums[j, 0] += weight
+                sums[j, 1] += weight * gap
+                sums[j, 2] += weight * gap * gap
+
+
+@kernel
+def add_gram(
+    x: Sparse, dense: ndarray | None, weights: ndarray, gram: ndarray, sums: ndarray
+) -> None:
+    """Add the terms of Σ weights[i]·xᵢxᵢᵀ that have a sparse factor to the lower triangle."""
+    for i in range(len(x.starts) - 1):
+        layouts.add_row(x, i, weights[i], sums)
+        for a in range(x.starts[i], x.starts[i + 1]):
+            step, row = weights[i] * _value(x.values, a), gram[x.indices[a]]
+            layouts.add_row(dense, i, step, row)
+            for b in range(x.starts[i], x.starts[i + 1]):
+                if x.indices[b] <= x.indices[a]:
+                    row[x.indices[b]] += step * _value(x.values, b)
+
+
+@kernel
+def inspect(starts: ndarray, indices: ndarray, width: int) -> tuple[int, int]:
+    """Return MALFORMED and the row, or whether the indices in every row strictly rise."""
+    for i in range(len(starts) - 1):
+        if starts[i] > starts[i + 1] or starts[i + 1] > len(indices):
+            return MALFORMED, i
+    entries = indices[starts[0] : starts[-1]]
+    outside = len(entries) > 0 and entries[0] >= width
+    falls = 0
+    for k in range(len(entries) - 1):
+        outside |= entries[k + 1] >= width
+        falls += entries[k + 1] <= entries[k]
+    for i in range(len(starts) - 1):
+        if outside:
+            for index in indices[starts[i] : starts[i + 1]]:
+                if index >= width:
+                    return MALFORMED, i
+        elif starts[0] < starts[i] < starts[i + 1]:  # a fall between two rows is no disorder
+            row_pair = indices[: starts[i]]
+            falls -= indices[starts[i]] <= row_pair[-1]
+    return (UNSORTED if falls else CANONICAL), 0
