@@ -1,0 +1,1 @@
+"""Any input, turned into checked blocks of rows."""

@@ -1,0 +1,54 @@
+"""Rows with their targets and weights: all that a solver sees of the data."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from .rows import EMPTY, Rows, Scaling, join_rows
+
+
+class Block(NamedTuple):
+    rows: Rows
+    targets: ndarray  # class numbers, or values for the regressor
+    weights: ndarray  # empty: every row counts once
+    first_row: int = 0
+    held_bytes: int = 0  # memory that is ours, not the caller's
+
+    def slice(self, start: int, stop: int) -> "Block":
+        part = slice(start, stop)
+        rows = self.rows.slice(start, stop)
+        return Block(rows, self.targets[part], self.weights[part], self.first_row + start)
+
+    def pieces(self, size: int) -> Iterator["Block"]:
+        if self.rows.count <= size:
+            yield self
+        else:
+            yield from (self.slice(at, at + size) for at in range(0, self.rows.count, size))
+
+    def take(self, picks: ndarray, scaling: Scaling | None = None) -> "Block":
+        weights = self.weights.take(picks) if len(self.weights) else EMPTY
+        return Block(self.rows.take(picks, scaling), self.targets.take(picks), weights)
+
+    def in_row_order(self, scaling: Scaling | None = None) -> "Block":
+        """Return the rows that count, each in one piece. Copies only if it must."""
+        if len(self.weights) and not self.weights.all():
+            return self.take(np.flatnonzero(self.weights), scaling)
+        if scaling or self.rows.by_columns:
+            return self.take(np.arange(self.rows.count), scaling)
+        return self
+
+    def full_weights(self) -> ndarray:
+        return self.weights if len(self.weights) else np.ones(self.rows.count)
+
+
+def join_blocks(parts: Sequence[Block]) -> Block:
+    """Join blocks that `take` made."""
+    if len(parts) == 1:
+        return parts[0]
+    return Block(
+        join_rows([part.rows for part in parts]),
+        np.concatenate([part.targets for part in parts]),
+        np.concatenate([part.weights for part in parts]),
+    )

@@ -1,0 +1,83 @@
+"""The training data as solvers see it: a few facts, and tasks mapped over blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from .block import Block
+from .labels import Tally
+from .reader import Executor, Plan
+from .threads import map_in_order
+
+Result = TypeVar("Result")
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Holdout(NamedTuple):
+    """Holds out rows by their number: evenly, so that sorted data loses the same share all along."""
+
+    fraction: float
+    phase: float
+    keeps_held_out: bool = False
+
+    def mask(self, block: Block) -> Block:
+        positions = np.arange(block.first_row, block.first_row + block.rows.count) * _GOLDEN_RATIO
+        positions += self.phase
+        kept = (positions - np.floor(positions) < self.fraction) == self.keeps_held_out
+        return block._replace(weights=block.full_weights() * kept)
+
+
+def _masked(holdout: Holdout, task: Callable[[Block], Result], block: Block) -> Result:
+    return task(holdout.mask(block))
+
+
+@dataclass
+class Dataset:
+    n_rows: int
+    width: int
+    n_dense: int
+    n_numeric: int  # the features from here on are category codes
+    row_entries: float  # values stored for a mean row
+    tally: Tally
+    first_levels: list[int] = field(default_factory=list)  # the first feature of each category
+    executor: Executor | None = None
+    plan: Plan | None = None
+    holdout: Holdout | None = None
+    blocks: list[Block] | None = None  # all the rows, where they are at hand without an executor
+    threads: int = 1
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.tally.weights.sum())
+
+    def map(self, task: Callable[[Block], Result]) -> Result:
+        """Add up the task's results over all blocks, in order. A cluster pickles the task."""
+        if self.holdout:
+            task = partial(_masked, self.holdout, task)
+        if self.blocks is None:
+            assert self.executor is not None and self.plan is not None
+            return self.executor.fold(self.plan, task)
+        if len(self.blocks) == 1:
+            return task(self.blocks[0])
+        first, *others = map_in_order(task, self.blocks, self.threads)
+        return sum(others, first)  # type: ignore[arg-type, return-value]
+
+    def of_block(self, block: Block, parts: int = 1) -> "Dataset":
+        """Return a dataset of some rows of this one, whose weights stand for all of it."""
+        rows = block.rows
+        pieces = list(block.pieces(-(-rows.count // parts)))
+        shape = rows.count, rows.width, rows.n_dense, min(self.n_numeric, rows.width)
+        facts = rows.entries / rows.count, self.tally, self.first_levels
+        return Dataset(*shape, *facts, blocks=pieces, threads=self.threads)
+
+    def split(self, fraction: float, phase: float) -> tuple["Dataset", "Dataset"]:
+        """Return the rows to train on, and those held out."""
+        classes, weights, counts, target_sum = self.tally
+        share = 1 - fraction
+        tally = Tally(classes, weights * share, counts * share, target_sum * share)
+        training = replace(self, tally=tally, holdout=Holdout(fraction, phase))
+        return training, replace(self, holdout=Holdout(fraction, phase, keeps_held_out=True))

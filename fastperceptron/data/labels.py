@@ -1,0 +1,340 @@
+"""Labels and row weights: checked, counted and turned into class numbers."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy import ndarray
+
+from ..errors import DataConversionWarning, DataError, warn
+from . import arrow, limits
+from .arrow import CellError, Kind
+from .names import listing
+from .resources import Resources
+from .rows import EMPTY
+from .sources.base import even_ranges
+from .threads import map_in_order
+
+_FEW_CLASSES = 16  # up to here, a comparison for each class beats sorting
+_CHUNK_ROWS = 2**18
+Values = ndarray | pa.Array
+
+
+def _code_dtype(n_classes: int) -> type:
+    return np.uint8 if n_classes <= 256 else np.uint16
+
+
+def _match(values: ndarray, classes: ndarray) -> ndarray | None:
+    """Return class numbers, if every value is one of a few classes."""
+    is_text = values.dtype.kind in "US"
+    if len(classes) > _FEW_CLASSES or is_text != (classes.dtype.kind in "US"):
+        return None
+    last = values == classes[-1]
+    codes, found = last.view(np.uint8), np.count_nonzero(last)
+    if len(classes) != 2:
+        codes = codes * np.uint8(len(classes) - 1)
+    for code, label in enumerate(classes[:-1]):
+        matches = values == label
+        found += np.count_nonzero(matches)
+        if code:
+            codes += matches.view(np.uint8) * np.uint8(code)
+    return codes if found == len(values) else None
+
+
+def _refuse_nulls(nulls: ndarray | None, what: str) -> None:
+    if nulls is not None:
+        raise CellError(f"the {what} is null", nulls.argmax())
+
+
+def _refuse_non_finite(values: ndarray, what: str) -> None:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        row = np.isfinite(values).argmin()
+        raise CellError(f"the {what} is {'NaN' if np.isnan(values[row]) else values[row]}", row)
+
+
+def _factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]:
+    """Return sorted labels, which may include some that do not occur, and each row's position."""
+    if not isinstance(values, ndarray):
+        _refuse_nulls(arrow.null_mask(values), "label")
+        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        if arrow.kind_of(kind) is Kind.TEXT:
+            texts, codes = arrow.categories(values, nan_is_null=False)
+            _refuse_nulls(codes == len(texts) if codes.max() == len(texts) else None, "label")
+            used = np.flatnonzero(np.bincount(codes))
+            labels = np.array(texts.take(arrow.from_numpy(used)).to_pylist(), object)
+            classes, places = np.unique(labels, return_inverse=True)
+            ranks = np.zeros(len(texts), _code_dtype(len(classes)))
+            ranks[used] = places
+            return classes, ranks.take(codes)
+        if arrow.kind_of(kind) is not Kind.NUMBER:
+            raise CellError(f"labels must be numbers, bools or text, not {kind}")
+        numbers = arrow.numbers(values)[0]
+        values = numbers.view(bool) if pa.types.is_boolean(kind) else numbers
+    if guess is None:
+        guess = np.unique(values[:: len(values) // 256 + 1])
+        is_finite = guess.dtype.kind != "f" or np.isfinite(guess).all()
+        guess = guess if is_finite else guess[:0]
+    if len(guess) and (codes := _match(values, guess)) is not None:
+        return guess, codes
+    _refuse_non_finite(values, "label")
+    classes, codes = np.unique(values, return_inverse=True)
+    return classes, codes.astype(_code_dtype(len(classes)))
+
+
+def union(class_lists: Sequence[ndarray]) -> ndarray:
+    """Merge lists of classes, and refuse what cannot be classes."""
+    if len({classes.dtype.kind in "OUS" for classes in class_lists}) > 1:
+        raise DataError(
+            f"labels mix text and numbers: {listing(np.concatenate(class_lists, dtype=object))}"
+        )
+    classes = np.unique(np.concatenate(class_lists)) if class_lists[1:] else class_lists[0]
+    if len(classes) > 2 and classes.dtype.kind == "f" and (classes != classes.round()).any():
+        raise DataError(
+            f"Unknown label type: continuous ({listing(classes.tolist(), 4)}). "
+            "A classifier needs classes; PerceptronRegressor predicts numbers"
+        )
+    limits.refuse_above(limits.MAX_CLASSES, len(classes), "classes")
+    return classes
+
+
+def _renumber(found: ndarray, codes: ndarray, classes: ndarray, tolerant: bool = False) -> ndarray:
+    if found is classes or found.tolist() == classes.tolist():
+        return codes
+    numbers = {label: code for code, label in enumerate(classes.tolist())}
+    mapped = np.array([numbers.get(label, -1) for label in found.tolist()])
+    if tolerant and (found.dtype.kind in "OUS") == (classes.dtype.kind in "OUS"):
+        return np.where(mapped < 0, len(classes), mapped).astype(np.uint16).take(codes)
+    if mapped.min() < 0 and (unknown := mapped[codes] < 0).any():
+        label = found.tolist()[codes[unknown.argmax()]]
+        problem = f"the label {label!r} is not among the classes {listing(classes.tolist())}"
+        raise CellError(problem, unknown.argmax())
+    return mapped.astype(_code_dtype(len(classes))).take(codes)
+
+
+def _numbers(values: Values, what: str) -> ndarray:
+    if not isinstance(values, ndarray):
+        values, nulls = arrow.numbers(values)
+        _refuse_nulls(nulls, what)
+    if values.dtype.kind not in "fiub":
+        raise CellError(f"the {what} must be a number, not {values[:1].tolist()[0]!r}")
+    values = np.ascontiguousarray(values, np.float64)
+    _refuse_non_finite(values, what)
+    return values
+
+
+def _row_weights(values: Values) -> ndarray:
+    weights = _numbers(values, "sample weight")
+    if weights.min() < 0:
+        raise CellError("the sample weight is negative", np.argmax(weights < 0))
+    return weights
+
+
+def as_values(given: Any, name: str) -> Values:
+    """Return an array-like as one NumPy or Arrow array."""
+    if not isinstance(given, ndarray | list | tuple | pa.Array):
+        is_numpy = isinstance(getattr(given, "dtype", None), np.dtype)
+        if (
+            not is_numpy
+            and getattr(given, "ndim", 1) == 1
+            and len(getattr(given, "shape", [0])) == 1
+        ):
+            if hasattr(given, "__arrow_c_stream__"):
+                return pa.chunked_array(given).combine_chunks()
+            if hasattr(getattr(given, "array", given), "__arrow_array__"):
+                return as_values(pa.array(given), name)
+    if isinstance(given, pa.Array):
+        return given
+    values = np.asarray(given)
+    if values.dtype.kind in "US" and not isinstance(given, ndarray):
+        mixed = np.asarray(given, object)
+        values = values if all(isinstance(v, str | bytes) for v in mixed.flat) else mixed
+    if values.ndim == 2 and values.shape[1] == 1 and name == "y":
+        message = "A column-vector y was passed when a 1d array was expected"
+        warn(message + ": its shape should be (n_samples,)", DataConversionWarning)
+        values = values[:, 0]
+    if values.ndim != 1 or values.dtype.kind == "c":
+        raise DataError(
+            f"{name} should be a 1d array of real values or a column's name, "
+            f"not {values.dtype} of shape {values.shape}"
+        )
+    if values.dtype != object:
+        return values
+    try:
+        return arrow.from_numpy(values)
+    except (pa.ArrowException, OverflowError) as error:
+        raise DataError(f"Unknown label type: {name} mixes kinds of values ({error})") from None
+
+
+def declared_classes(given: Any, known: ndarray | None) -> ndarray:
+    """Return the user's list of classes in order. It must agree with any `known` before."""
+    if known is not None and type(given) in (list, ndarray) and list(given) == known.tolist():
+        return known
+    try:
+        classes = union([_factorize(as_values(given, "classes"), np.empty(0))[0]])
+    except CellError as error:
+        raise DataError(f"classes: {error.problem}") from None
+    if known is not None and set(classes.tolist()) != set(known.tolist()):
+        raise DataError(
+            f"classes is {listing(classes.tolist())}, but was {listing(known.tolist())} before"
+        )
+    return classes
+
+
+class Tally(NamedTuple):
+    """The labels in sum. The regressor has one nameless class."""
+
+    classes: ndarray
+    weights: ndarray  # of each class
+    counts: ndarray  # of each class's rows that have any weight
+    target_sum: float = 0.0
+
+    def __add__(self, other: "Tally") -> "Tally":  # type: ignore[override]
+        classes = self.classes
+        if classes.tolist() != other.classes.tolist():
+            classes = union([classes, other.classes])
+        a, b = self.over(classes), other.over(classes)
+        return Tally(
+            classes, a.weights + b.weights, a.counts + b.counts, a.target_sum + b.target_sum
+        )
+
+    def over(self, classes: ndarray) -> "Tally":
+        """Spread the figures over a longer list of classes."""
+        if len(classes) == len(self.classes):
+            return self
+        places = _renumber(self.classes, np.arange(len(self.classes)), classes)
+        weights, counts = np.zeros((2, len(classes)))
+        weights[places], counts[places] = self.weights, self.counts
+        return Tally(classes, weights, counts, self.target_sum)
+
+
+@dataclass
+class Supervision:
+    """Where a batch gets its targets and weights: each is a column's name or a checked array."""
+
+    classifies: bool
+    y: Any
+    sample_weight: Any = None
+    classes: ndarray | None = None  # None until they are known
+    class_weights: ndarray | None = None
+    tolerant: bool = False  # an unknown label gets the number after the last class, and no error
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.y, self.sample_weight) if isinstance(name, str)]
+
+    def check_arrays(self, resources: Resources) -> None:
+        """Replace array-likes by class numbers, or by float64."""
+        for name in ("y", "sample_weight"):
+            given = getattr(self, name)
+            if given is None or isinstance(given, str):
+                continue
+            values = as_values(given, name)
+            try:
+                if len(values) and name == "y" and self.classifies:
+                    values = self._class_numbers(values, resources)
+                elif len(values):
+                    values = _numbers(values, "label") if name == "y" else _row_weights(values)
+            except CellError as error:
+                raise DataError(f"{name}, row {error.row}: {error.problem}") from None
+            setattr(self, name, values)
+
+    def _class_numbers(self, values: Values, resources: Resources) -> ndarray:
+        if len(values) <= _CHUNK_ROWS:
+            found, codes = _factorize(values, self.classes)
+            self.classes = union([found]) if self.classes is None else self.classes
+            return _renumber(found, codes, self.classes, self.tolerant)
+        codes = np.empty(len(values), np.uint8)
+
+        def factorize(span: tuple[int, int]) -> tuple[ndarray, ndarray]:
+            with _rows_from(span[0]):
+                found, part = _factorize(values[slice(*span)], self.classes)
+            if part.dtype == codes.dtype:
+                codes[slice(*span)], part = part, codes[slice(*span)]
+            return union([found]), part
+
+        spans = even_ranges(len(values), _CHUNK_ROWS)
+        parts = list(map_in_order(factorize, spans, resources.threads))
+        if self.classes is None:
+            self.classes = union([found for found, _ in parts])
+        result = codes.astype(_code_dtype(len(self.classes) + self.tolerant), copy=False)
+        for (start, stop), (found, part) in zip(spans, parts, strict=True):
+            with _rows_from(start):
+                renumbered = _renumber(found, part, self.classes, self.tolerant)
+            if renumbered.base is not result:
+                result[start:stop] = renumbered
+        return result
+
+    def check_length(self, n_rows: int) -> None:
+        for name, values in (("y", self.y), ("sample_weight", self.sample_weight)):
+            if values is not None and not isinstance(values, str) and len(values) != n_rows:
+                raise DataError(
+                    f"inconsistent numbers of samples: X has {n_rows} rows, but {name} has {len(values)}"
+                )
+
+    def _part(self, given: Any, data: Any, span: slice, check: Any) -> Any:
+        if not isinstance(given, str):
+            if span.stop > len(given):
+                raise DataError(f"X has more rows than the {len(given)} labels or weights")
+            return given[span]
+        try:
+            return check(data.column(given))
+        except CellError as error:
+            error.column = given
+            raise
+
+    def _targets(self, data: Any, span: slice) -> tuple[ndarray | None, ndarray]:
+        if not self.classifies:
+            return None, self._part(self.y, data, span, functools.partial(_numbers, what="label"))
+        if not isinstance(self.y, str):
+            return self.classes, self._part(self.y, data, span, None)
+        return self._part(self.y, data, span, self._column_classes)
+
+    def _column_classes(self, values: pa.Array) -> tuple[ndarray, ndarray]:
+        found, codes = _factorize(values, self.classes)
+        if self.classes is None:
+            return union([found]), codes
+        return self.classes, _renumber(found, codes, self.classes, self.tolerant)
+
+    def _weights(self, data: Any, span: slice) -> ndarray:
+        if self.sample_weight is None:
+            return EMPTY
+        return self._part(self.sample_weight, data, span, _row_weights)
+
+    def read(self, data: Any, span: slice) -> tuple[ndarray, ndarray]:
+        """Return the targets and weights of a batch that holds the rows `span`."""
+        targets, weights = self._targets(data, span)[1], self._weights(data, span)
+        if self.class_weights is not None:
+            by_class = self.class_weights.take(targets)
+            weights = weights * by_class if len(weights) else by_class
+        return targets, weights
+
+    def tally(self, data: Any, span: slice) -> Tally:
+        (classes, targets), weights = self._targets(data, span), self._weights(data, span)
+        if classes is None:
+            total = weights.sum() if len(weights) else len(targets)
+            count = np.count_nonzero(weights) if len(weights) else len(targets)
+            target_sum = np.einsum("i,i", weights, targets) if len(weights) else targets.sum()
+            return Tally(
+                np.zeros(1), np.array([total], float), np.array([count]), float(target_sum)
+            )
+        if len(weights):
+            totals, counts = (np.bincount(targets, w, len(classes)) for w in (weights, weights > 0))
+        elif len(classes) == 2:
+            positives = np.count_nonzero(targets)
+            totals = counts = np.array([len(targets) - positives, positives], float)
+        else:
+            totals = counts = np.bincount(targets, minlength=len(classes)).astype(float)
+        return Tally(classes, totals, counts)
+
+
+@contextlib.contextmanager
+def _rows_from(start: int) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        error.row += start
+        raise

@@ -1,0 +1,92 @@
+"""Column statistics that merge, and the standard coordinates that follow from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..errors import NonFiniteError
+from ..kernels import dense, sparse
+from .block import Block
+from .rows import Rows, Scaling
+
+_PIECE_ENTRIES = 2**16
+
+
+class Moments(NamedTuple):
+    weight: float
+    nonzero: ndarray  # the weight of each column's non-zero values
+    mean: ndarray
+    spread: ndarray  # Σ weight·(x − mean)²
+
+    def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
+        step = gap * (other.weight / weight)
+        spread = self.spread + other.spread + gap * step * self.weight
+        return Moments(weight, self.nonzero + other.nonzero, self.mean + step, spread)
+
+    def scaling(self, n_numeric: int, *, center: bool, n_dense: int = 0) -> Scaling:
+        """Give each column values near ±1.
+
+        Past the first `n_dense` columns, only those that are largely non-zero are centred, so sparse
+        rows stay sparse. The rest are scaled by their non-zero values, which keeps a rare feature
+        from dominating its rows. Category codes, from `n_numeric` on, stay as they are.
+        """
+        offset = self.mean * self.mean * self.weight
+        if not np.isfinite(offset + self.spread).all():
+            raise NonFiniteError
+        centred = 3 * offset > self.spread if center else np.zeros(len(offset), bool)
+        centred[:n_dense] = center
+        centred[n_numeric:] = False
+        size = np.where(centred, self.spread, self.spread + offset)
+        counted = np.where(centred, self.weight, self.nonzero)
+        scale = np.sqrt(np.divide(counted, size, out=np.ones(len(size)), where=size > 1e-300))
+        scale[n_numeric:] = 1.0
+        return Scaling(self.mean * centred, scale)
+
+    def mean_norm(self, scaling: Scaling) -> float:
+        """Return the mean of ‖x‖² in the given coordinates."""
+        squares = self.spread / self.weight + (self.mean - scaling.shift) ** 2
+        return float((squares * scaling.scale * scaling.scale).sum())
+
+
+def block_moments(block: Block) -> Moments:
+    """Sum about the block's first row, so that offsets do not cancel and constants come out exact."""
+    rows, weights, d = block.rows, block.weights, block.rows.n_dense
+    weight = float(weights.sum()) if len(weights) else float(rows.count)
+    sums, pivot = np.zeros((3, rows.width)), np.zeros(rows.width)
+    if not weight:
+        return Moments(0.0, *sums)
+    first = int(weights.argmax()) if len(weights) else 0
+    if rows.sparse is not None:
+        _add_sparse(rows.sparse, weights, first, weight, pivot, sums)
+    if rows.by_columns:
+        by_columns = Block(Rows(rows.dense, None, rows.count, d), block.targets, weights)
+        pivot[:d] = by_columns.rows.take(np.array([first])).dense[0]
+        for piece in by_columns.pieces(max(_PIECE_ENTRIES // d, 128)):
+            piece = piece.in_row_order()
+            dense.add_moments(piece.rows.dense, piece.weights, pivot, sums)
+    elif d:
+        pivot[:d] = rows.dense[first]
+        dense.add_moments(rows.dense, weights, pivot, sums)
+    gap = sums[1] / weight
+    return Moments(weight, sums[0], pivot + gap, np.maximum(sums[2] - sums[1] * gap, 0.0))
+
+
+def _add_sparse(
+    part: sparse.Sparse, weights: ndarray, first: int, weight: float, pivot: ndarray, sums: ndarray
+) -> None:
+    entries = slice(part.starts[first], part.starts[first + 1])
+    used = part.indices[entries]
+    pivot[used] = 1.0 if part.values is None else part.values[entries]
+    by_column = np.zeros((len(pivot), 4))
+    by_column[used, 3] = pivot[used]
+    sparse.add_moments(part, weights, by_column)
+    sums[:] = by_column.T[:3]
+    zeros = weight - sums[0, used]
+    zeros[np.abs(zeros) < 1e-12 * weight] = 0.0
+    sums[1, used] -= zeros * pivot[used]
+    sums[2, used] += zeros * pivot[used] ** 2

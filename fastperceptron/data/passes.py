@@ -1,0 +1,204 @@
+"""One pass over the rows for the sequential solvers, in order or shuffled.
+
+Shuffling row numbers over all the data would make every row a cache miss. So runs of rows are drawn
+evenly from all over the data into a window that fits the cache, and the window is shuffled. Data
+that does not fit in memory is first dealt into pools in the same way, a partition at a time.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..kernels.hashing import shuffle
+from .block import Block, join_blocks
+from .dataset import Dataset
+from .reader import Reader
+from .resources import MEGABYTE
+from .rows import Scaling
+from .sources.matrix import MatrixSource
+from .spool import Spool
+from .threads import chain_in_order, map_in_order
+
+_WINDOW_ENTRIES = 2**20
+_WINDOW_ROWS = 2**16
+_RUNS_IN_WINDOW = 256
+_MOST_BLOCKS_IN_WINDOW = 32
+_LEAST_PARTS_IN_POOL = 16
+_LEAST_POOL_BYTES = 32 * MEGABYTE
+
+
+def subseed(*numbers: int) -> int:
+    """Derive a seed. The kernels mix it well, so it only has to be distinct."""
+    seed = 0
+    for number in numbers:
+        seed = (seed * 0x5851F42D4C957F2D + number + 1) % 2**63
+    return seed
+
+
+def _deal(count: int, per_group: int, seed: int) -> list[ndarray]:
+    """Deal 0 … count − 1 into groups, each with one random member of every stretch of the range."""
+    n_groups = -(-count // per_group)
+    grid = np.arange(-(-count // n_groups) * n_groups).reshape(-1, n_groups)
+    dealt = np.random.default_rng(seed).permuted(grid, axis=1).T
+    return [group[group < count] for group in dealt]
+
+
+def shuffled_take(block: Block, picks: ndarray, seed: int, scaling: Scaling | None) -> Block:
+    if len(block.weights):
+        picks = picks[block.weights[picks] > 0]
+    shuffle(picks, seed)
+    return block.take(picks, scaling)
+
+
+class Passes:
+    """Yields blocks whose rows each lie in one piece, without the rows of weight zero."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        scaling: Scaling | None,
+        finish: Callable[[Block], Any] | None = None,
+    ) -> None:
+        """`finish` is applied to each block, on the threads that read ahead."""
+        self.dataset, self.scaling = dataset, scaling
+        self._finish = finish or (lambda block: block)
+        self._ready: list[Any] | None = None
+        self._window = int(min(_WINDOW_ROWS, max(_WINDOW_ENTRIES // (dataset.row_entries + 1), 64)))
+        self._resident: list[Block] | None = None
+        self._parts: tuple[int, int] | None = None  # how many, and how many fit in a pool
+        self._spill: Spool | None = None
+        if dataset.blocks is not None:
+            self._resident = [self._masked(block) for block in dataset.blocks]
+
+    def close(self) -> None:
+        if self._spill is not None:
+            self._spill.close()
+
+    @property
+    def _reader(self) -> Reader:
+        assert isinstance(self.dataset.executor, Reader)
+        return self.dataset.executor
+
+    def _masked(self, block: Block) -> Block:
+        return self.dataset.holdout.mask(block) if self.dataset.holdout else block
+
+    def _load(self, partition: int) -> Iterator[Block]:
+        assert self.dataset.plan is not None
+        return map(self._masked, self._reader.blocks(self.dataset.plan, partition))
+
+    def _each(
+        self, produce: Callable[[int], Any], parts: Sequence[int]
+    ) -> Generator[Any, None, None]:
+        return chain_in_order(produce, parts, self._reader.source.threads)
+
+    def start(self, seed: int, shuffles: bool) -> AbstractContextManager[Iterable[Any]]:
+        """Begin a pass. Leaving the context stops its threads."""
+        if self.dataset.blocks is None:
+            return closing(self._shuffled(seed) if shuffles else self._in_order())
+        assert self._resident is not None
+        if shuffles:
+            return nullcontext(self._windows(self._resident, seed, threads=1))
+        if self._ready is None:
+            self._ready = list(self._prepared(self._resident))
+        return nullcontext(self._ready)
+
+    def _prepared(self, blocks: Iterable[Block]) -> Iterator[Any]:
+        for block in blocks:
+            copies = self.scaling or block.rows.by_columns
+            for piece in block.pieces(self._window if copies else block.rows.count):
+                yield self._finish(piece.in_row_order(self.scaling))
+
+    def _in_order(self) -> Generator[Any, None, None]:
+        return self._each(lambda part: self._prepared(self._load(part)), self._reader.partitions)
+
+    def _shuffled(self, seed: int) -> Generator[Any, None, None]:
+        threads = min(self.dataset.threads, 4)
+        if self._resident is None and self._parts is None:
+            self._arrange()
+        if self._resident is not None:
+            yield from self._windows(self._resident, seed, threads)
+            return
+        assert self._parts is not None
+        spill = self._spill
+        load = self._load if spill is None else lambda part: (spill[part],)
+        for number, parts in enumerate(_deal(*self._parts, seed)):
+            pool = list(self._each(load, parts.tolist()))
+            yield from self._windows(pool, subseed(seed, number), threads)
+            del pool
+
+    def _arrange(self) -> None:
+        """Decide, from the data alone, whether the rows stay in memory, stream or spill."""
+        reader, dataset = self._reader, self.dataset
+        source, plan = reader.source, dataset.plan
+        if isinstance(source, MatrixSource) and plan and plan.supervision:
+            if source.is_sparse:
+                dataset.map(lambda block: 0)  # checks the indices
+            if rows := source.whole():
+                labels = plan.supervision.read(None, slice(0, rows.count))
+                self._resident = [self._masked(Block(rows, *labels))]
+                return
+        room = max(source.resources.capacity, _LEAST_POOL_BYTES)
+        first = next(self._load(0))
+        row_bytes = first.held_bytes / first.rows.count
+        if row_bytes * dataset.n_rows <= room and self._gather(1.25 * room):
+            return
+        reader.keeps_blocks = False
+        reader.forget()
+        per_pool = int(room / (max(row_bytes, 1) * source.largest_partition))
+        if per_pool >= _LEAST_PARTS_IN_POOL:
+            self._parts = source.n_partitions, per_pool
+            return
+        self._spill = Spool()
+        size = int(min(room / 64, 8 * MEGABYTE) / (8 * (dataset.row_entries + 3))) + 1
+
+        def cut(partition: int) -> Iterator[Block]:
+            for block in self._load(partition):
+                yield from (piece.take(np.arange(piece.rows.count)) for piece in block.pieces(size))
+
+        with closing(self._each(cut, reader.partitions)) as pieces:
+            for piece in pieces:
+                self._spill.append(piece)
+        self._parts = len(self._spill), max(int(room / self._spill.largest), 1)
+
+    def _gather(self, room: float) -> bool:
+        """Hold on to every block, unless later ones prove much larger than the first."""
+        blocks = []
+        with closing(self._each(self._load, self._reader.partitions)) as loaded:
+            for block in loaded:
+                blocks.append(block)
+                if (room := room - block.held_bytes) < 0:
+                    return False
+        self._resident = blocks
+        return True
+
+    def _windows(self, pool: list[Block], seed: int, threads: int) -> Iterable[Any]:
+        scaling, finish = self.scaling, self._finish
+        if len(pool) == 1 and pool[0].rows.count <= self._window:
+            return [finish(shuffled_take(pool[0], np.arange(pool[0].rows.count), seed, scaling))]
+        starts = np.cumsum([0, *(block.rows.count for block in pool)])
+        n_runs = _RUNS_IN_WINDOW if len(pool) <= _MOST_BLOCKS_IN_WINDOW else _MOST_BLOCKS_IN_WINDOW
+        if pool[0].rows.by_columns:  # short runs of many columns are slow to fetch
+            n_runs = _MOST_BLOCKS_IN_WINDOW
+        n_runs = min(n_runs, self._window)
+        run = np.arange(self._window // n_runs)
+        groups = _deal(-(-starts[-1] // len(run)), n_runs, seed)
+
+        def window(number: int) -> Any:
+            picks = (groups[number][:, None] * len(run) + run).ravel()
+            cuts = np.searchsorted(picks, starts)
+            if len(pool) == 1 and not pool[0].rows.by_columns:
+                return finish(
+                    shuffled_take(pool[0], picks[: cuts[1]], subseed(seed, number), scaling)
+                )
+            used = np.flatnonzero(np.diff(cuts))
+            joined = join_blocks(
+                [pool[k].take(picks[cuts[k] : cuts[k + 1]] - starts[k]) for k in used]
+            )
+            return finish(
+                shuffled_take(joined, np.arange(cuts[-1]), subseed(seed, number), scaling)
+            )
+
+        return map_in_order(window, range(len(groups)), threads)

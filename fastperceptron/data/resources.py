@@ -1,0 +1,71 @@
+"""How many threads and how much memory a call may use."""
+
+import os
+import re
+import threading
+
+from ..errors import ParameterError
+
+MEGABYTE = 2**20
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_bytes(size: float | str) -> int:
+    """Read bytes, or text such as "256MB" (10⁶ bytes each) or "2 GiB" (2³⁰)."""
+    if isinstance(size, str):
+        if match := _SIZE.fullmatch(size):
+            number, prefix, binary = match.groups()
+            power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+            if count := int(float(number) * (1024 if binary else 1000) ** power):
+                return count
+    elif hasattr(size, "__float__") and 1 <= size < 2**63:
+        return int(size)
+    raise ParameterError(f'memory_limit must be a number of bytes or text like "256MB": {size!r}')
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. Pools such as joblib's give each worker its share in these variables."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    if n_jobs is not None:
+        return max(1, cores + 1 + int(n_jobs))
+    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    return max(1, min([cores, *(int(share) for share in shares if share.isdigit())]))
+
+
+class Resources:
+    """The threads of one call, and the account of the decoded rows that it keeps."""
+
+    def __init__(self, memory_limit: float | str, n_jobs: int | None) -> None:
+        self.limit = parse_bytes(memory_limit)
+        self.n_jobs = n_jobs
+        # Batches in flight, the decoder and the allocator's slack need their part of the limit.
+        self.capacity = self.limit - min(self.limit // 2, 200 * MEGABYTE)
+        self.batch_bytes = min(max(self.limit // 64, MEGABYTE), 8 * MEGABYTE)
+        self._kept = 0
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[int, int]]:
+        # A copy is for a cluster's worker, which has its own account and runs its own threads.
+        return Resources, (self.limit, 1)
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    @property
+    def decoding_threads(self) -> int:
+        return min(self.threads, max(2, self.limit // (12 * self.batch_bytes)))
+
+    def claim(self, size: int) -> bool:
+        """Book `size` bytes if they fit."""
+        with self._lock:
+            fits = self._kept + size <= self.capacity
+            self._kept += size if fits else 0
+            return fits
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._kept -= size

@@ -1,0 +1,265 @@
+"""A run of encoded rows, and the Python face of the kernels that need no labels."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..kernels import blocks, columns, dense, sparse
+from ..kernels.columns import Columns
+from ..kernels.lanes import COLUMN_DTYPES
+from ..kernels.sparse import Sparse
+
+EMPTY = np.empty(0)
+COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
+_ITEM_SIZES = np.array([dtype.itemsize for dtype in COLUMN_DTYPES])
+_FITS_FLOAT32 = np.array([np.can_cast(dtype, np.float32) for dtype in COLUMN_DTYPES])
+ROW_DTYPES = frozenset(np.dtype(code) for code in "fdbBhHiIlLqQ")
+
+
+def frozen(array: ndarray) -> ndarray:
+    """Return a read-only view. Writable and read-only arrays would each compile their own kernel."""
+    if not array.flags.writeable:
+        return array
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def in_row_order(matrix: ndarray) -> ndarray:
+    """Return the matrix as the dense kernels need it, copying only if it is not."""
+    dtype = matrix.dtype
+    if dtype not in ROW_DTYPES:
+        dtype = np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+    return frozen(np.ascontiguousarray(matrix, dtype))
+
+
+def as_columns(addresses: Any, kinds: Any, length: int) -> Columns:
+    kinds = np.asarray(kinds, np.int64)
+    return Columns(np.asarray(addresses, np.int64), kinds, _ITEM_SIZES[kinds], length)
+
+
+def as_sparse(starts: ndarray, indices: ndarray, values: ndarray | None) -> Sparse:
+    starts, indices = (frozen(part.view(f"u{part.itemsize}")) for part in (starts, indices))
+    return Sparse(starts, indices, None if values is None else in_row_order(values))
+
+
+class Scaling(NamedTuple):
+    """The change of coordinates x → (x − shift)·scale."""
+
+    shift: ndarray
+    scale: ndarray
+
+    def to_raw(self, weights: ndarray) -> ndarray:
+        """Express weights, with the intercept last, in the columns' own units."""
+        raw = weights.copy()
+        raw[:, :-1] *= self.scale
+        raw[:, -1] -= np.einsum("kd,d->k", raw[:, :-1], self.shift)
+        return raw
+
+    def from_raw(self, raw: ndarray) -> ndarray:
+        weights = raw.copy()
+        weights[:, -1] += np.einsum("kd,d->k", raw[:, :-1], self.shift)
+        weights[:, :-1] /= self.scale
+        return weights
+
+    def gradient_from_raw(self, raw: ndarray) -> ndarray:
+        gradient = raw.copy()
+        gradient[:, :-1] -= raw[:, -1:] * self.shift
+        gradient[:, :-1] *= self.scale
+        return gradient
+
+
+class Rows:
+    """`count` rows of `width` features: a dense part, then a sparse part. Either may be None.
+
+    `owners` keeps alive the buffers behind raw column addresses.
+    """
+
+    __slots__ = ("count", "dense", "owners", "sparse", "width")
+
+    def __init__(
+        self, dense: Any, sparse: Sparse | None, count: int, width: int, owners: Any = ()
+    ) -> None:
+        self.dense, self.sparse, self.owners = dense, sparse, owners
+        self.count, self.width = count, width
+
+    @classmethod
+    def of_matrix(cls, matrix: ndarray) -> "Rows":
+        return cls(in_row_order(matrix), None, *matrix.shape)
+
+    @property
+    def by_columns(self) -> bool:
+        return type(self.dense) is Columns
+
+    @property
+    def n_dense(self) -> int:
+        if self.dense is None:
+            return 0
+        return len(self.dense.addresses) if self.by_columns else self.dense.shape[1]
+
+    @property
+    def entries(self) -> int:
+        stored = 0 if self.sparse is None else self.sparse.starts[-1] - self.sparse.starts[0]
+        return self.count * self.n_dense + int(stored)
+
+    @property
+    def tile(self) -> int:
+        """How many rows to score at once so that a second look finds them in the cache."""
+        wanted = 1024 if self.by_columns else 6144 * self.count // (self.entries + 1)
+        return min(max(wanted & -16, 32), 1024, self.count or 1)
+
+    def slice(self, start: int, stop: int) -> "Rows":
+        stop = min(stop, self.count)
+        part, entries = self.dense, self.sparse
+        if self.by_columns:
+            addresses = part.addresses + start * part.item_sizes
+            part = Columns(addresses, part.kinds, part.item_sizes, stop - start)
+        elif part is not None:
+            part = part[start:stop]
+        if entries is not None:
+            entries = Sparse(entries.starts[start : stop + 1], entries.indices, entries.values)
+        return Rows(part, entries, stop - start, self.width, self.owners)
+
+    def take(self, picks: ndarray, scaling: Scaling | None = None) -> "Rows":
+        """Copy some rows so that each lies in one piece. Without `scaling`, values stay exact."""
+        part = entries = None
+        if self.dense is not None:
+            part = self._take_dense(picks, scaling)
+        if self.sparse is not None:
+            entries = self._take_sparse(self.sparse, picks, scaling)
+        return Rows(part, entries, len(picks), self.width)
+
+    def _take_dense(self, picks: ndarray, scaling: Scaling | None) -> ndarray:
+        source, d = self.dense, self.n_dense
+        if self.by_columns:
+            kernel, narrow = columns.take, scaling is None and _FITS_FLOAT32[source.kinds].all()
+        else:
+            if not source.flags.c_contiguous or source.dtype not in ROW_DTYPES:
+                source, picks = in_row_order(source[picks]), np.arange(len(picks))
+            kernel, narrow = dense.take, scaling is None and np.can_cast(source.dtype, np.float32)
+        out = np.empty((len(picks), d), np.float32 if narrow else np.float64)
+        kernel(source, picks, *(scaling or (np.zeros(d), np.ones(d))), out)
+        out.setflags(write=False)
+        return out
+
+    def _take_sparse(self, source: Sparse, picks: ndarray, scaling: Scaling | None) -> Sparse:
+        starts = np.empty(len(picks) + 1, np.uint32)
+        sparse.lay_out(source, picks, starts)
+        indices, values = np.empty(starts[-1], np.uint32), None
+        if source.values is None:  # category codes are neither scaled nor centred
+            scaling = None
+        else:
+            narrow = scaling is None and np.can_cast(source.values.dtype, np.float32)
+            values = np.empty(len(indices), np.float32 if narrow else np.float64)
+        sparse.take(source, picks, scaling.scale if scaling else EMPTY, indices, values)
+        taken = as_sparse(starts, indices, values)
+        if scaling and scaling.shift[self.n_dense :].any():
+            return self._centred(taken, scaling)
+        return taken
+
+    def _centred(self, entries: Sparse, scaling: Scaling) -> Sparse:
+        """Only columns that are largely non-zero have a shift, so this adds few entries."""
+        shifted = self.n_dense + np.flatnonzero(scaling.shift[self.n_dense :])
+        count = len(entries.starts) - 1
+        offsets = as_sparse(
+            np.arange(count + 1) * len(shifted),
+            np.tile(shifted, count),
+            np.tile(scaling.shift[shifted] * scaling.scale[shifted], count),
+        )
+        return from_scipy(to_scipy(entries, self.width) - to_scipy(offsets, self.width))
+
+    def scores(self, weights: ndarray, out: ndarray | None = None) -> ndarray:
+        """Return x·w + b as (outputs, rows). Each sign is that of the score's defining sum."""
+        out = np.empty((len(weights), self.count)) if out is None else out
+        if self.sparse is None and not self.by_columns:
+            tile = self.count if len(weights) == 1 else self.tile
+            blocks.sign_exact_scores(self.dense, tile or 1, weights, out)
+        else:
+            blocks.scores(self.dense, self.sparse, self.tile, weights, out)
+        return out
+
+    def norms(self, center: ndarray, factors: ndarray, start: float = 0.0) -> ndarray:
+        """Return start + Σⱼ factors[j]·(xⱼ − center[j])² for each row."""
+        out = np.full(self.count, start)
+        blocks.norms(self.dense, self.sparse, center, factors, out)
+        return out
+
+    def squared_lengths(self, start: float) -> ndarray:
+        return self.norms(np.zeros(self.n_dense), np.ones(self.width), start)
+
+    def weighted_sum(self, steps: ndarray) -> ndarray:
+        """Return Σ steps[i]·(xᵢ, 1)."""
+        out = np.zeros(self.width + 1)
+        blocks.weighted_sum(self.dense, self.sparse, self.tile, steps, out)
+        return out
+
+    def gram(self, weights: ndarray) -> ndarray:
+        """Return Σ weights[i]·(xᵢ, 1)(xᵢ, 1)ᵀ, in the lower triangle alone."""
+        d = self.width
+        padded = (d + 8) & -8
+        gram, sums = np.zeros((padded, padded)), np.zeros(padded)
+        if self.dense is not None:
+            tile = np.empty((-(-self.n_dense // 8), 96, 8))
+            dense.add_gram(self.dense, weights, tile, gram, sums)
+        if self.sparse is not None:
+            sparse.add_gram(self.sparse, self.dense, weights, gram, sums)
+        sums[d] = weights.sum()
+        gram[d] = sums
+        return gram[: d + 1, : d + 1]
+
+    def dense_sums(self) -> ndarray:
+        return Rows(self.dense, None, self.count, self.n_dense).weighted_sum(np.ones(self.count))[
+            :-1
+        ]
+
+    def to_matrix(self, columns: ndarray | None = None) -> ndarray:
+        """Expand rows that `take` made to float64. `columns` must begin with the dense ones."""
+        if self.sparse is None:
+            return np.asarray(self.dense, np.float64)
+        entries = to_scipy(self.sparse, self.width)
+        matrix = (entries if columns is None else entries[:, columns]).toarray()
+        if self.dense is not None:
+            matrix[:, : self.n_dense] = self.dense
+        return matrix
+
+    def first_non_finite(self) -> tuple[int, int, float] | None:
+        """Return the row, feature and value of the first NaN or inf."""
+        spoilt = np.flatnonzero(np.isnan(self.scores(np.zeros((1, self.width + 1)))))
+        if not len(spoilt):
+            return None
+        values = self.take(spoilt[:1]).to_matrix()[0]
+        feature = int(np.flatnonzero(~np.isfinite(values))[0])
+        return int(spoilt[0]), feature, float(values[feature])
+
+
+def to_scipy(entries: Sparse, width: int) -> Any:
+    """Copy a sparse part to a float64 CSR array."""
+    from scipy.sparse import csr_array
+
+    used = slice(entries.starts[0], entries.starts[-1])
+    indices = entries.indices[used].astype(np.int32)
+    values = np.ones(len(indices)) if entries.values is None else entries.values[used].astype(float)
+    starts = (entries.starts - entries.starts[0]).astype(np.int32)
+    return csr_array((values, indices, starts), shape=(len(starts) - 1, width))
+
+
+def from_scipy(matrix: Any) -> Sparse:
+    return as_sparse(matrix.indptr, matrix.indices, matrix.data)
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """Join rows that `take` made."""
+    first = parts[0]
+    part = None if first.dense is None else frozen(np.concatenate([p.dense for p in parts]))
+    entries = None
+    if pieces := [p.sparse for p in parts if p.sparse is not None]:
+        lengths = [np.zeros(1, np.uint32), *(np.diff(piece.starts) for piece in pieces)]
+        values = [piece.values for piece in pieces if piece.values is not None]
+        entries = as_sparse(
+            np.cumsum(np.concatenate(lengths), dtype=np.uint32),
+            np.concatenate([piece.indices for piece in pieces]),
+            np.concatenate(values) if values else None,
+        )
+    return Rows(part, entries, sum(p.count for p in parts), first.width)

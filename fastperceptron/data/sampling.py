@@ -1,0 +1,75 @@
+"""Random rows from all over the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..kernels.hashing import draw_rows
+from .block import Block, join_blocks
+from .dataset import Dataset
+
+
+def draw(block: Block, chances: ndarray, seed: int) -> ndarray:
+    picks = np.empty(len(chances), np.int64)
+    return picks[: draw_rows(chances, block.first_row, seed, picks)]
+
+
+class Picked(NamedTuple):
+    """Copied rows, with their numbers in the source."""
+
+    block: Block
+    numbers: ndarray
+
+    def take(self, picks: ndarray) -> "Picked":
+        return Picked(self.block.take(picks), self.numbers[picks])
+
+
+def pick(block: Block, picks: ndarray) -> Picked:
+    return Picked(block.take(picks), block.first_row + picks)
+
+
+def join_picked(parts: list[Picked]) -> Picked:
+    return Picked(join_blocks([p.block for p in parts]), np.concatenate([p.numbers for p in parts]))
+
+
+class _Draw(NamedTuple):
+    chances: ndarray  # for each class
+    seed: int
+
+    def __call__(self, block: Block) -> list[Picked]:
+        likeliest = float(self.chances.max())
+        generator = np.random.default_rng([self.seed, block.first_row])
+        if likeliest >= 1 and self.chances.min() >= 1:
+            picks = np.arange(block.rows.count)
+        elif likeliest < 0.25:
+            # Draw places first and thin them by class, which spares a look at every row.
+            count = generator.poisson(likeliest * block.rows.count)
+            picks = np.sort(generator.integers(block.rows.count, size=count))
+            picks = picks[
+                generator.random(count) * likeliest < self._chances_of(block.targets[picks])
+            ]
+        else:
+            picks = draw(block, self._chances_of(block.targets), self.seed)
+        if len(block.weights):
+            picks = picks[block.weights[picks] > 0]
+        taken, numbers = pick(block, picks)
+        weights = taken.full_weights() / self._chances_of(taken.targets)
+        return [Picked(taken._replace(weights=weights), numbers)]
+
+    def _chances_of(self, targets: ndarray) -> ndarray:
+        if len(self.chances) == 1:
+            return np.full(len(targets), self.chances[0])
+        return self.chances.take(targets)
+
+
+def sample(dataset: Dataset, size: int, seed: int) -> Picked:
+    """Draw about `size` rows, evenly by class so that rare ones appear, weighted to stand for all.
+
+    A row may be drawn twice. If there are no more than `size`, each is returned once.
+    """
+    counts = np.maximum(dataset.tally.counts, 1)
+    chances = np.minimum(size / len(counts) / counts, 1.0)
+    if dataset.n_rows <= size:
+        chances[:] = 1.0
+    return join_picked(dataset.map(_Draw(chances, seed)))
