@@ -1,0 +1,31 @@
+"""Standard coordinates for the solvers that choose their own step, kept up to date over a stream."""
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.moments import Moments, block_moments
+from ..data.rows import Scaling
+from .state import Settings, State
+
+_TOLERATED_GROWTH = 2.0
+
+
+def standardise(dataset: Dataset, settings: Settings, state: State) -> tuple[Moments, Scaling]:
+    """Measure the columns. A stream's batch is added to those before it, unless it repeats them."""
+    moments, known = dataset.map(block_moments), state.columns
+    if settings.streaming and known is not None:
+        earlier = Moments(state.scalars["weight"], *known[:3])
+        repeats = earlier.weight == moments.weight and (earlier.mean == moments.mean).all()
+        moments = earlier if repeats else earlier + moments
+    scaling = moments.scaling(dataset.n_numeric, center=settings.fit_intercept)
+    if known is not None:
+        # A weight learnt while its column seemed narrow would swamp the rest once it proves wide.
+        kept = np.minimum(_TOLERATED_GROWTH * scaling.scale / known[3], 1.0)
+        if kept.min() < 1:
+            for name, weights in state.iterates.items():
+                damped = state.iterates[name] = weights.copy()
+                damped[:, :-1] *= kept
+                damped[:, -1] += (weights - damped)[:, :-1] @ known[1] * settings.fit_intercept
+    state.columns = np.array([*moments[1:], scaling.scale])
+    state.scalars["weight"] = moments.weight
+    return moments, scaling

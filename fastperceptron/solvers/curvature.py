@@ -1,0 +1,209 @@
+"""A quadratic model whose Hessian is a matrix, estimated from rows drawn by their curvature."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.block import Block
+from ..data.dataset import Dataset
+from ..data.moments import Moments
+from ..data.rows import Scaling
+from ..data.sampling import draw
+from ..errors import NonFiniteError
+from ..kernels.losses import Loss, SoftmaxLoss, differentiate_scores
+from .lasso import minimise_quadratic
+from .objective import Objective, Probe, most_curvature
+
+MAX_MATRIX_SIZE = 2100  # weights; past this no square matrix is built
+_DAMPING = 1e-12  # keeps duplicated columns solvable; just above the rounding of the sums
+_PIECE_ENTRIES = 2**19
+
+
+def pass_cost(dataset: Dataset, outputs: int) -> float:
+    """Estimate nanoseconds of one core. Only the ratios of these costs matter."""
+    sparse_entries = dataset.row_entries - dataset.n_dense
+    return dataset.n_rows * outputs * (0.35 * dataset.n_dense + 2 * sparse_entries + 5)
+
+
+def _row_cost(dataset: Dataset, loss: Loss, outputs: int) -> float:
+    grams = outputs * (outputs - 1) // 2 if isinstance(loss, SoftmaxLoss) else outputs
+    d, sparse_entries = dataset.n_dense, dataset.row_entries - dataset.n_dense
+    return 30 + grams * (0.025 * d * d + 0.7 * d + sparse_entries * (sparse_entries + 0.3 * d))
+
+
+def sample_size(dataset: Dataset, loss: Loss, outputs: int) -> float:
+    """Each step cuts the error by about weights / rows. Spend a part of a pass on the rows."""
+    size = outputs * (dataset.width + 1)
+    affordable = (0.4 * pass_cost(dataset, outputs) + 1e5) / _row_cost(dataset, loss, outputs)
+    return min(max(affordable, 40 * size), 1500 * size + 2000)
+
+
+def matrix_cost(dataset: Dataset, loss: Loss, outputs: int) -> float:
+    size = outputs * (dataset.width + 1)
+    if size > MAX_MATRIX_SIZE:
+        return np.inf
+    rows = min(sample_size(dataset, loss, outputs), dataset.n_rows)
+    return rows * _row_cost(dataset, loss, outputs) + 0.03 * size**3 + 20 * size**2
+
+
+def _couplings(loss: Loss, block: Block, weights: ndarray) -> Iterator[tuple[int, int, ndarray]]:
+    """Yield each row's second derivative for every pair of outputs that has one."""
+    slopes, count = block.rows.scores(weights), block.rows.count
+    differentiate_scores(loss, block.targets, slopes, np.empty(count), np.empty(count))
+    if isinstance(loss, SoftmaxLoss):
+        slopes[block.targets, np.arange(count)] += 1
+        for a in range(len(weights)):
+            yield from ((a, b, slopes[a] * slopes[b]) for b in range(a))
+    else:
+        yield from ((a, a, np.abs(s) * (1 - np.abs(s))) for a, s in enumerate(slopes))
+
+
+class _HessianProbe(NamedTuple):
+    """Σ curvature·xxᵀ about a centre, over all rows or an unbiased sample of them."""
+
+    loss: Loss
+    centring: Scaling
+    factors: ndarray | None  # a row's chance is its curvature times (these·x² + base)
+    base: float
+    seed: int
+
+    def __call__(self, block: Block, weights: ndarray, curvatures: ndarray) -> ndarray:
+        picks, chances = np.arange(block.rows.count), 1.0
+        if self.factors is not None:
+            every_chance = block.rows.norms(self.centring.shift, self.factors, self.base)
+            every_chance *= curvatures
+            picks = draw(block, every_chance, self.seed)
+            chances = np.minimum(every_chance[picks], 1.0)
+            curvatures = curvatures[picks] / chances
+        size = weights.shape[1]
+        step = _PIECE_ENTRIES * block.rows.count // (block.rows.entries + 1) + 1
+        if len(weights) == 1 and len(picks) <= step:
+            return block.rows.take(picks, self.centring).gram(curvatures)[None, None]
+        grams = np.zeros((len(weights), len(weights), size, size))
+        row_weights = block.full_weights()[picks] / chances
+        for start in range(0, len(picks), step):
+            part = slice(start, start + step)
+            taken = block.take(picks[part], self.centring)
+            if len(weights) == 1:
+                grams[0, 0] += taken.rows.gram(curvatures[part])
+                continue
+            for a, b, second in _couplings(self.loss, taken, self.centring.from_raw(weights)):
+                grams[a, b] += taken.rows.gram(second * row_weights[part])
+        return grams
+
+
+def _assemble(grams: ndarray) -> ndarray:
+    """Softmax has −pₐ·p_b off the diagonal, and rows that sum to zero."""
+    outputs, _, size, _ = grams.shape
+    lower = np.arange(size)[:, None] >= np.arange(size)
+    grams = np.where(lower, grams, grams.swapaxes(2, 3))
+    if outputs == 1:
+        return grams[0, 0]
+    own = np.arange(outputs)
+    diagonal = grams[own, own]
+    grams[own, own] = 0
+    grams = -(grams + grams.swapaxes(0, 1))
+    grams[own, own] = diagonal - grams.sum(axis=1)
+    return grams.swapaxes(1, 2).reshape(outputs * size, -1)
+
+
+class MatrixModel:
+    """Between refreshes, BFGS corrects the matrix with what each step shows."""
+
+    safety = 0.25  # the share of the tolerance that the predicted gain must fall below
+
+    def __init__(
+        self, objective: Objective, dataset: Dataset, moments: Moments, held: ndarray, seed: int
+    ) -> None:
+        self.objective, self.dataset, self.held, self.seed = objective, dataset, held, seed
+        center = objective.fit_intercept
+        shift = moments.scaling(dataset.n_numeric, center=center, n_dense=dataset.n_dense).shift
+        self.centring = Scaling(shift, np.ones(dataset.width))
+        self.rows = sample_size(dataset, objective.loss, len(held))
+        squares = moments.spread + moments.weight * (moments.mean - shift) ** 2
+        # The loss's own curvature along each weight, summed over the outputs.
+        self.diagonal = most_curvature(objective.loss) * np.append(squares, moments.weight)
+        self._l2 = np.zeros(held.shape)
+        self._l2[:, :-1] = objective.l2
+        self._last_gain = np.inf
+
+    @property
+    def is_exact(self) -> bool:
+        return 2 * self.rows >= self.dataset.n_rows
+
+    def probe(self) -> Probe:
+        if self.is_exact:
+            return _HessianProbe(self.objective.loss, self.centring, None, 0.0, 0)
+        # Weighing a row by its share of each column's curvature keeps rare columns in the sample.
+        own, total, d = self.diagonal[:-1], self.diagonal[-1], self.dataset.n_dense
+        sizes = np.maximum(own + self.objective.l2, 1e-200)
+        per_share = self.rows / ((own / sizes).sum() + 1)
+        sizes[d:] += total * self.centring.shift[d:] ** 2
+        self.seed += 1
+        chance = per_share / sizes, per_share / total
+        return _HessianProbe(self.objective.loss, self.centring, *chance, self.seed)
+
+    def next_probe(self, gain: float, value: float, struggled: bool) -> Probe | None:
+        """Refresh after a long step, and from more rows if short ones gain too slowly."""
+        is_far = gain > 0.02 * value
+        is_slow = not is_far and gain > 0.15 * self._last_gain
+        self._last_gain = np.inf if is_slow or is_far else gain
+        self.rows *= 3 if is_slow or struggled else 1
+        return self.probe() if is_far or is_slow or struggled or self.is_exact else None
+
+    def refresh(self, grams: ndarray) -> None:
+        hessian = _assemble(grams)
+        own = hessian.diagonal().reshape(self.held.shape)
+        self.diagonal = own.sum(axis=0) + 1e-300
+        if not np.isfinite(self.diagonal).all():
+            raise NonFiniteError
+        # A constant column's gradient is rounding noise, and dividing by zero would amplify it.
+        self._flat = np.zeros(own.shape, bool)
+        self._flat[:, :-1] = own[:, :-1] <= own[:, -1:] * (1e-14 * self.centring.shift) ** 2
+        self._flat[:, :-1] &= self.centring.shift != 0
+        sizes = own + self._l2
+        self._units = np.where(self.held | (sizes < 1e-290), 0.0, 1 / np.sqrt(sizes)).ravel()
+        self._hessian = hessian * self._units
+        self._hessian *= self._units[:, None]
+        self._hessian.flat[:: len(hessian) + 1] = 1 + _DAMPING
+
+    def _scaled_gradient(self, gradient: ndarray, weights: ndarray) -> ndarray:
+        centred = np.where(
+            self._flat, self._l2 * weights, self.centring.gradient_from_raw(gradient)
+        )
+        return centred.ravel() * self._units
+
+    def _in_units(self, weights: ndarray) -> ndarray:
+        return np.divide(
+            weights.ravel(), self._units, out=np.zeros(weights.size), where=self._units > 0
+        )
+
+    def step(self, weights: ndarray, gradient: ndarray) -> tuple[ndarray, float]:
+        """Return the step to the model's minimum, and the fall that the model predicts."""
+        slope = self._scaled_gradient(gradient, weights)
+        if self.objective.l1:
+            l1 = self.objective.l1 * self._units.reshape(weights.shape)
+            l1[:, -1] = 0
+            start = self._in_units(weights)
+            end, gain = minimise_quadratic(self._hessian, slope, l1.ravel(), start)
+            moved = ((end - start) * self._units).reshape(weights.shape)
+            centred = np.where((end.reshape(weights.shape) == 0) & (l1 > 0), -weights, moved)
+        else:
+            scaled = np.linalg.solve(self._hessian, -slope)
+            gain = -0.5 * (scaled @ slope)
+            if self.is_exact and not self.objective.is_penalised:
+                # Where columns repeat, rounding over the damping would pick among equal optima.
+                scaled -= _DAMPING * np.linalg.solve(self._hessian, scaled)
+            centred = (scaled * self._units).reshape(weights.shape)
+        return self.centring.to_raw(centred), abs(float(gain))
+
+    def learn(self, step: ndarray, gradient_change: ndarray) -> None:
+        s = self._in_units(self.centring.from_raw(step))
+        y = self._scaled_gradient(gradient_change, step)
+        expected = np.einsum("ij,j->i", self._hessian, s)
+        if s @ y > 1e-3 * (s @ expected) > 0:
+            self._hessian += np.outer(y, y / (s @ y)) - np.outer(
+                expected, expected / (s @ expected)
+            )

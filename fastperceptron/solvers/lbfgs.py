@@ -1,0 +1,103 @@
+"""A quadratic model for wide data: L-BFGS over the Hessian's diagonal. With L1 it is OWL-QN."""
+
+from collections import deque
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.block import Block
+from ..data.moments import Moments, block_moments
+from .objective import Objective, Probe, most_curvature
+
+_HISTORY_BYTES = 2**27
+
+
+def _dot(a: ndarray, b: ndarray) -> float:
+    # Not BLAS, whose idle threads would spin through the next pass.
+    return float(np.einsum("ij,ij->", a, b))
+
+
+def _curvature_moments(block: Block, weights: ndarray, curvatures: ndarray) -> Moments:
+    return block_moments(block._replace(weights=curvatures / len(weights)))
+
+
+class DiagonalModel:
+    # The diagonal can miss a flat direction, so its predicted gain is trusted far less.
+    safety = 1e-3
+    is_exact = False
+
+    def __init__(self, objective: Objective, moments: Moments, held: ndarray) -> None:
+        self.objective, self.held = objective, held
+        self._pairs: deque[tuple[ndarray, ndarray, float]] = deque(
+            maxlen=min(max(_HISTORY_BYTES // (16 * held.size), 3), 12 if held.size > 2**16 else 40)
+        )
+        self._refreshed_at = np.inf
+        bound = most_curvature(objective.loss)
+        self.refresh(moments._replace(weight=moments.weight * bound, spread=moments.spread * bound))
+
+    def probe(self) -> Probe | None:
+        return None
+
+    def next_probe(self, gain: float, value: float, struggled: bool) -> Probe | None:
+        if most_curvature(self.objective.loss) == 1 or value - gain > 0.85 * self._refreshed_at:
+            return None
+        self._refreshed_at = value - gain
+        return _curvature_moments
+
+    def refresh(self, moments: Moments) -> None:
+        """Centring each column by its weighted mean uncouples it from the intercept."""
+        self._center = moments.mean * self.objective.fit_intercept
+        own = moments.spread + moments.weight * (moments.mean - self._center) ** 2
+        self.diagonal = np.append(own, moments.weight)
+        sizes = np.append(own + self.objective.l2, moments.weight)
+        self._inverse = np.where(self.held | (sizes < 1e-290), 0.0, 1 / sizes)
+
+    def _divide(self, gradient: ndarray, inverse: ndarray) -> ndarray:
+        result = gradient.copy()
+        result[:, :-1] -= gradient[:, -1:] * self._center
+        result *= inverse
+        result[:, -1] -= np.einsum("kd,d->k", result[:, :-1], self._center)
+        return result
+
+    def _direction(self, gradient: ndarray, free: ndarray | None = None) -> ndarray:
+        """The two-loop recursion, within the free weights."""
+        pairs, inverse = list(self._pairs), self._inverse
+        if free is not None:
+            masked = ((s * free, y * free) for s, y, _ in pairs)
+            pairs = [(s, y, sy) for s, y in masked if (sy := _dot(s, y)) > 0]
+            inverse = inverse * free
+        result, shares, scratch = -gradient, [], np.empty(gradient.shape)
+        for s, y, sy in reversed(pairs):
+            shares.append(_dot(s, result) / sy)
+            result -= np.multiply(y, shares[-1], out=scratch)
+        result = self._divide(result, inverse)
+        if pairs:
+            _, y, sy = pairs[-1]
+            result *= sy / (_dot(y, self._divide(y, inverse)) or sy)
+        for s, y, sy in pairs:
+            result += np.multiply(s, shares.pop() - _dot(y, result) / sy, out=scratch)
+        return result
+
+    def step(self, weights: ndarray, gradient: ndarray) -> tuple[ndarray, float]:
+        if not self.objective.l1:
+            step = self._direction(gradient)
+            return step, -0.5 * _dot(step, gradient)
+        l1 = np.append(np.full(weights.shape[1] - 1, self.objective.l1), 0.0)
+        centred = gradient - gradient[:, -1:] * np.append(self._center, 0.0)
+        signs = np.where(weights != 0, np.sign(weights), -np.sign(centred) * (np.abs(centred) > l1))
+        free = (signs != 0) | (l1 == 0)
+        slope = (gradient + l1 * signs) * free
+        step = self._direction(slope, free)
+        gain = -0.5 * _dot(step, slope)
+        for _ in range(40):
+            # A weight stops at zero, and the intercept takes over the mean of what it gave up.
+            clipped = np.where(((weights + step) * signs < 0) & (l1 > 0), -weights, step)
+            clipped[:, -1] += np.einsum("kd,d->k", (step - clipped)[:, :-1], self._center)
+            if _dot(clipped, slope) < 0:
+                break
+            step = step / 4
+        return clipped, gain
+
+    def learn(self, step: ndarray, gradient_change: ndarray) -> None:
+        if (sy := _dot(step, gradient_change)) > 0:
+            self._pairs.append((step, gradient_change, sy))

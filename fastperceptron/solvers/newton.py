@@ -1,0 +1,124 @@
+"""Newton's method with a line search, on a quadratic model that suits the data's width."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.dataset import Dataset
+from ..data.moments import Moments
+from ..errors import NonFiniteError
+from .curvature import MatrixModel, matrix_cost, pass_cost
+from .lbfgs import DiagonalModel
+from .objective import Evaluation, Objective, Probe
+
+_NOISE = 1e-14  # the relative rounding of a summed loss
+_MAX_BACKTRACKS = 30
+
+
+class Point(NamedTuple):
+    weights: ndarray
+    value: float  # with the whole penalty
+    gradient: ndarray  # with its smooth part
+    found: Evaluation
+
+
+class Progress(NamedTuple):
+    """The best point after one more pass."""
+
+    weights: ndarray
+    found: Evaluation
+    verdict: str | None = None
+
+
+def visit(objective: Objective, dataset: Dataset, weights: ndarray, probe: Probe | None) -> Point:
+    found = objective.evaluate(dataset, weights, probe)
+    gradient = found.gradient
+    gradient[:, :-1] += objective.l2 * weights[:, :-1]
+    return Point(weights, found.loss + objective.penalty(weights), gradient, found)
+
+
+def _shorter(length: float, gain: float, rise: float) -> float:
+    """Go to the minimum of the parabola through both ends, within limits."""
+    best = gain * length * length / (rise + 2 * gain * length)
+    return min(max(best, 0.02 * length), 0.5 * length)
+
+
+def minimise(
+    objective: Objective,
+    dataset: Dataset,
+    moments: Moments,
+    start: ndarray,
+    fallback: ndarray,
+    held: ndarray,
+    tol: float,
+    seed: int,
+) -> Iterator[Progress]:
+    """Yield after each pass. `held` weights stay as they start.
+
+    `fallback` replaces a start that the model cannot make sense of, such as one where every row is
+    saturated. A matrix is built at once where it is cheap, and otherwise once L-BFGS has spent as
+    much as the matrix would cost.
+    """
+    outputs = len(start)
+    price = matrix_cost(dataset, objective.loss, outputs)
+    passes_to_matrix = price / (pass_cost(dataset, outputs) + 1e5)
+    model: MatrixModel | DiagonalModel
+    if passes_to_matrix < 8 or price < 3e6:
+        model, passes_to_matrix = MatrixModel(objective, dataset, moments, held, seed), np.inf
+    else:
+        model = DiagonalModel(objective, moments, held)
+    here = visit(objective, dataset, start, model.probe())
+    if start is not fallback and here.value > _entropy_bound(objective, dataset, outputs):
+        yield Progress(fallback, here.found)
+        here = visit(objective, dataset, fallback, model.probe())
+    struggled, idle = False, 0
+    while True:
+        if objective.separates(here.found):
+            yield Progress(here.weights, here.found, "separated")
+            return
+        if here.found.curvature is not None:
+            model.refresh(here.found.curvature)
+            here = here._replace(found=here.found._replace(curvature=None))
+        step, gain = model.step(here.weights, here.gradient)
+        if not np.isfinite(gain):
+            raise NonFiniteError
+        # A perfect regression has no loss to be relative to: there, the scores' rounding is the end.
+        floor = 1e-28 * float(np.einsum("kd,kd,d->", here.weights, here.weights, model.diagonal))
+        if gain <= model.safety * tol * here.value + floor:
+            yield Progress(here.weights + step, here.found, "optimum")
+            return
+        if idle >= 3:
+            is_near = gain <= max(tol, 1e-9) * here.value + 1e8 * floor
+            yield Progress(here.weights, here.found, "optimum" if is_near else "plateau")
+            return
+        yield Progress(here.weights, here.found)
+        if (passes_to_matrix := passes_to_matrix - 1) < 0:
+            model, passes_to_matrix = MatrixModel(objective, dataset, moments, held, seed), np.inf
+            here = visit(objective, dataset, here.weights, model.probe())
+            continue
+        probe, length = model.next_probe(gain, here.value, struggled), 1.0
+        for _ in range(_MAX_BACKTRACKS):
+            there = visit(objective, dataset, here.weights + length * step, probe)
+            rise = there.value - here.value
+            if rise <= _NOISE * here.value or length * gain < _NOISE * here.value + floor:
+                break
+            yield Progress(here.weights, here.found)
+            length = _shorter(length, gain, rise)
+        struggled = length < 0.4
+        idle = idle + 1 if (rise > -_NOISE * here.value and length < 1) or rise >= 0 else 0
+        if not model.is_exact:
+            model.learn(there.weights - here.weights, there.gradient - here.gradient)
+        here = there
+
+
+def _entropy_bound(objective: Objective, dataset: Dataset, outputs: int) -> float:
+    """Return a loss that a classifier with no features would not exceed."""
+    n_classes = len(dataset.tally.classes)
+    if n_classes == 1:
+        return np.inf
+    if not objective.fit_intercept:
+        return outputs * dataset.total_weight * np.log(n_classes)
+    weights = dataset.tally.weights[dataset.tally.weights > 0]
+    return 2 * min(outputs, 2) * float(-(weights * np.log(weights / weights.sum())).sum())

@@ -1,0 +1,126 @@
+"""The gradient models' "auto" solver: a good start, then Newton's method on all the rows."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.block import Block, join_blocks
+from ..data.dataset import Dataset
+from ..data.moments import Moments, block_moments
+from ..data.rows import Rows
+from ..data.sampling import sample
+from ..kernels.losses import SoftmaxLoss
+from .curvature import MAX_MATRIX_SIZE, pass_cost
+from .newton import Progress, minimise
+from .objective import Objective, best_intercepts
+from .state import Report, Settings, State
+
+_CHEAP_PASS = 2e6  # nanoseconds
+_SAMPLE_ENTRIES = 2**23
+_SPAN_ENTRIES = 2**24
+
+
+def _held_weights(objective: Objective, dataset: Dataset, shape: tuple[int, ...]) -> ndarray:
+    """With no penalty, a category's levels add up to the intercept, so its first stays at zero."""
+    held = np.zeros(shape, bool)
+    held[:, -1] = not objective.fit_intercept
+    if not objective.is_penalised:
+        held[:, dataset.first_levels[not objective.fit_intercept :]] = True
+    return held
+
+
+def _start_from_sample(
+    objective: Objective, dataset: Dataset, size: int, null: ndarray, held: ndarray, seed: int
+) -> tuple[ndarray, Moments]:
+    block = sample(dataset, size, seed).block
+    part = dataset.of_block(block, parts=4 if block.rows.entries > 2**21 else 1)
+    moments = part.map(block_moments)
+    # A rare column's few rows stand for many here, and would be fitted with wild confidence.
+    rare = moments.nonzero < 0.05 * moments.weight
+    scale = moments.scaling(dataset.n_numeric, center=False).scale
+    l2 = objective.l2 + rare * (moments.weight / block.rows.count) / scale**2
+    cautious = objective._replace(l2=l2) if rare.any() else objective
+    steps = minimise(cautious, part, moments, null, null, held, 0.4 * null.size / size, seed)
+    return deque(islice(steps, 40), maxlen=1)[0].weights, moments
+
+
+def _in_row_span(
+    objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
+) -> Iterator[Progress]:
+    """With more columns than rows, the optimum is a mix of the rows: solve in a basis of them."""
+    block = join_blocks(dataset.map(_all_rows))
+    matrix = block.rows.to_matrix()
+    center = matrix.mean(axis=0) * objective.fit_intercept
+    units = 1 / np.sqrt(objective.l2)
+    basis, triangle = np.linalg.qr(((matrix - center) * units).T)
+    narrow = dataset.of_block(block._replace(rows=Rows.of_matrix(triangle.T)))
+    begin = np.c_[start[:, :-1] / units @ basis, start[:, -1] + start[:, :-1] @ center]
+    for progress in descend(objective._replace(l2=1.0), narrow, begin, tol, seed):
+        coefficients = progress.weights[:, :-1] @ basis.T * units
+        weights = np.c_[coefficients, progress.weights[:, -1] - coefficients @ center]
+        yield progress._replace(weights=weights)
+
+
+def _all_rows(block: Block) -> list[Block]:
+    return [block.take(np.arange(block.rows.count))]
+
+
+def _passes_before_span(objective: Objective, dataset: Dataset, outputs: int) -> int | None:
+    n, d = dataset.n_rows, dataset.width
+    fits = outputs * (n + 1) <= MAX_MATRIX_SIZE and n * d <= _SPAN_ENTRIES
+    if d < 1.5 * n or d < 64 or not fits or objective.l1 or not np.all(objective.l2):
+        return None
+    return int(0.1 * d * n * n / (pass_cost(dataset, outputs) + 100 * d + 1e5))
+
+
+def descend(
+    objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
+) -> Iterator[Progress]:
+    """Yield after each pass over all the rows. Only such a pass can declare the optimum."""
+    held = _held_weights(objective, dataset, start.shape)
+    null = np.zeros(start.shape)
+    null[:, -1] = (
+        best_intercepts(objective.loss, dataset.tally) if objective.fit_intercept else start[:, -1]
+    )
+    is_given = start[:, :-1].any()
+    size = min(max(2**15, 80 * start.size), dataset.n_rows // 12)
+    if (
+        size >= 40 * start.size + 1000
+        and size * dataset.row_entries <= _SAMPLE_ENTRIES
+        and not is_given
+    ):
+        start, moments = _start_from_sample(objective, dataset, size, null, held, seed)
+    else:
+        start, moments = (
+            np.where(held, null, start) if is_given else null,
+            dataset.map(block_moments),
+        )
+    steps = minimise(objective, dataset, moments, start, null, held, tol, seed)
+    progress = None
+    for progress in islice(steps, _passes_before_span(objective, dataset, len(start))):
+        yield progress
+    if progress is None or not progress.verdict:
+        yield from _in_row_span(
+            objective, dataset, progress.weights if progress else start, tol, seed
+        )
+
+
+def solve(
+    objective: Objective, dataset: Dataset, settings: Settings, state: State
+) -> Iterator[Report]:
+    tol = settings.tol or 0.0
+    if settings.refines and pass_cost(dataset, len(state.weights)) <= _CHEAP_PASS:
+        tol = 1e-14
+    state.iterates, state.columns, state.steps = {}, None, dataset.n_rows
+    for weights, found, verdict in descend(objective, dataset, state.weights, tol, settings.seed):
+        if isinstance(objective.loss, SoftmaxLoss):
+            # Adding one vector to every class changes no probability: pick the centred solution.
+            free = slice(-1 if objective.is_penalised else 0, None)
+            weights = weights.copy()
+            weights[:, free] -= weights[:, free].mean(axis=0)
+        state.updates += weights is not state.weights
+        state.weights = weights
+        yield Report(objective.figures(found.loss, found.weight, weights), verdict)

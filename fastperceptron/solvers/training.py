@@ -1,0 +1,73 @@
+"""Running a solver pass by pass: the budget, early stopping, the callback and the checkpoint."""
+
+import math
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..errors import NonFiniteError
+from .state import Report, State
+
+
+@dataclass
+class Run:
+    """A fit so far. A checkpoint holds exactly this."""
+
+    state: State
+    history: list[dict[str, Any]] = field(default_factory=list)
+    stop_reason: str | None = None
+    best_weights: ndarray | None = None  # of the pass that did best on the validation rows
+
+
+@dataclass
+class Watch:
+    max_passes: float
+    validate: Callable[[ndarray], tuple[str, float]] | None = None  # a figure to be made small
+    patience: int | None = None  # None: validation is only recorded
+    observers: list[Callable[[dict[str, Any]], Any]] = field(default_factory=list)
+    checkpoint: Callable[[Run], None] | None = None
+
+
+def _passes_since_best(run: Run, name: str) -> int:
+    values = [row.get(name, math.inf) for row in run.history]
+    return len(values) - 1 - values.index(min(values))
+
+
+def train(passes: Generator[Report, None, None], run: Run, watch: Watch) -> None:
+    """Carry `run` on until something stops it."""
+    state, started = run.state, time.perf_counter()
+    with closing(passes):
+        while not run.stop_reason:
+            figures, reason = next(passes)
+            if not math.isfinite(state.weights.sum()):
+                raise NonFiniteError
+            state.passes += 1
+            row = {"pass": len(run.history) + 1, **figures}
+            run.history.append(row)
+            if watch.validate:
+                name, value = watch.validate(state.weights)
+                row[name] = value
+                if watch.patience is not None:
+                    idle = _passes_since_best(run, name)
+                    run.best_weights = run.best_weights if idle else state.weights
+                    reason = reason or ("early_stopping" if idle >= watch.patience else None)
+            now = time.perf_counter()
+            row["seconds"], started = now - started, now
+            if not reason and len(run.history) >= watch.max_passes:
+                reason = "max_iter" if state.witness is None else "not_separable"
+            run.stop_reason = reason
+            if watch.checkpoint:
+                watch.checkpoint(run)
+            for observer in watch.observers:
+                answer = observer(dict(row))
+                if isinstance(answer, bool | np.bool_) and answer and reason in (None, "max_iter"):
+                    run.stop_reason = "callback"
+    if run.best_weights is not None and not np.array_equal(run.best_weights, state.weights):
+        state.weights, state.iterates = run.best_weights, {}
+        if run.stop_reason in ("separated", "optimum"):  # these speak of the last weights
+            run.stop_reason = "early_stopping"

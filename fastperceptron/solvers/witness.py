@@ -1,0 +1,107 @@
+"""Deciding whether rows can be separated.
+
+Multiply each row (x, 1) by its label ±1. No hyperplane separates the rows exactly when the origin
+lies in the convex hull of these vectors, and then at most d + 2 of them show it. Otherwise the hull's
+nearest point gives a direction that separates them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+_ROUNDS = 200
+_NEARLY_ZERO = 1e-9
+_PRIMES = (2147483629, 2147483587, 2147483579)
+
+
+class Nearest(NamedTuple):
+    support: ndarray  # the rows whose mix is nearest the origin
+    direction: ndarray | None  # of unit length; None unless it separates every row
+
+
+def nearest_point(signed: ndarray, first: ndarray) -> Nearest:
+    """Search the hull of unit vectors by non-negative least squares, on a few rows at a time."""
+    from scipy.optimize import nnls
+
+    size = signed.shape[1]
+    target = np.append(np.zeros(size), 1.0)
+    chosen = support = first
+    for _ in range(_ROUNDS):
+        system = np.vstack([signed[chosen].T, np.ones(len(chosen))])
+        try:
+            mix = nnls(system, target, maxiter=20 * len(chosen))[0]
+        except RuntimeError:
+            break
+        support = chosen[mix > 1e-11 * mix.max()]
+        point = system[:-1] @ mix / mix.sum()
+        distance = np.sqrt(point @ point)
+        if distance < _NEARLY_ZERO:
+            break
+        margins = np.einsum("ij,j->i", signed, point / distance)
+        if margins.min() > 0.5 * distance:
+            return Nearest(support, point / distance)
+        count = min(2 * size, len(margins) - 1)
+        worst = np.argpartition(margins, count)[: count + 1]
+        if np.isin(worst[margins[worst] <= 0.5 * distance], chosen).all():
+            break
+        chosen = np.union1d(support, worst)
+    return Nearest(support, None)
+
+
+def is_witness(rows: ndarray, signs: ndarray, fit_intercept: bool) -> bool:
+    """Check that Σ λᵢ·signᵢ·(xᵢ, 1) = 0 for some λ > 0, on the raw values and despite rounding.
+
+    Floating point shows that a square part of the system has a positive solution, with an error
+    bound. Any further equations must follow from those exactly, which is a question of rank.
+    """
+    count = len(rows)
+    columns = np.c_[rows, np.ones(count)] if fit_intercept else rows
+    # Moving the origin keeps the solutions, and takes an offset out of the condition number.
+    moved = np.c_[rows - rows[0], np.ones(count)] if fit_intercept else rows
+    equations = (moved * signs[:, None]).T[moved.any(axis=0)]
+    if len(equations) < count - 1 or not np.isfinite(equations).all():
+        return False
+    equations = np.ldexp(equations, -np.frexp(np.abs(equations).max(axis=1, initial=0))[1][:, None])
+    if len(equations) >= count:
+        from scipy.linalg import qr
+
+        if any(_rank_modulo(columns[:, columns.any(axis=0)], p) == count for p in _PRIMES):
+            return False
+        equations = equations[qr(equations.T, mode="r", pivoting=True)[1][: count - 1]]
+    return _has_positive_solution(np.vstack([equations, np.ones(count)]))
+
+
+def _has_positive_solution(system: ndarray) -> bool:
+    """For A·λ = (0, …, 0, 1) and any R with α = ‖I − RA‖ < 1, λ is within α/(1 − α) of R's last column."""
+    try:
+        inverse = np.linalg.inv(system)
+    except np.linalg.LinAlgError:
+        return False
+    size = len(system)
+    rounding = (size + 4) * 2.0**-52 * (np.abs(inverse) @ np.abs(system))
+    alpha = (np.abs(np.eye(size) - inverse @ system) + rounding).sum(axis=1).max()
+    solution = inverse[:, -1]
+    return bool(alpha < 0.25 and solution.min() > 2 * alpha * solution.max())
+
+
+def _rank_modulo(matrix: ndarray, prime: int) -> int:
+    """Floats are fractions, so they can be reduced exactly. The rank falls only if the prime
+    divides every minor, which for three large primes at once does not happen by chance."""
+    fractions, exponents = np.frexp(matrix)
+    distinct, places = np.unique(exponents, return_inverse=True)
+    powers = np.array([pow(2, int(exponent), prime) for exponent in distinct])
+    work = (
+        np.ldexp(fractions, 53).astype(np.int64)
+        % prime
+        * powers[places].reshape(matrix.shape)
+        % prime
+    )
+    rank = 0
+    while len(work):
+        row, work = work[0], work[1:]
+        if row.any():
+            pivot = row.argmax()
+            work = (work * row[pivot] - np.outer(work[:, pivot], row)) % prime
+            rank += 1
+    return rank
