@@ -1,0 +1,1 @@
+"""The facade: parameters in, a solver chosen, fitted attributes out."""

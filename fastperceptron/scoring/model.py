@@ -1,0 +1,66 @@
+"""A linear model, and what its scores mean."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.encoding import Encoding
+from ..data.rows import frozen
+from ..kernels import stable
+from ..kernels.losses import LogLoss, Loss, SoftmaxLoss, SquaredLoss
+
+PERCEPTRON, LOGISTIC, REGRESSOR = "Perceptron", "LogisticPerceptron", "PerceptronRegressor"
+
+
+def count_outputs(classes: ndarray | None) -> int:
+    return 1 if classes is None or len(classes) == 2 else len(classes)
+
+
+def loss_for(classes: ndarray | None) -> Loss:
+    if classes is None:
+        return SquaredLoss()
+    return LogLoss(np.arange(1, 2)) if len(classes) == 2 else SoftmaxLoss(len(classes))
+
+
+def winners(scores: ndarray) -> ndarray:
+    """Return class numbers. A tie goes to the first class, and so does a lone score of zero."""
+    return (scores[0] > 0).view(np.uint8) if len(scores) == 1 else scores.argmax(axis=0)
+
+
+class Model(NamedTuple):
+    """Each `write_` method takes scores as (outputs, rows), and fills `out` a row for a row."""
+
+    kind: str
+    weights: ndarray  # (outputs, features + 1), the intercept last
+    classes: ndarray | None
+    encoding: Encoding
+
+    def write_scores(self, scores: ndarray, out: ndarray) -> None:
+        out[:] = scores[0] if len(scores) == 1 else scores.T
+
+    def write_predictions(self, scores: ndarray, out: ndarray) -> None:
+        if self.classes is None:
+            out[:] = scores[0]
+        else:
+            self.classes.take(winners(scores), out=out, mode="clip")
+
+    def write_probabilities(self, scores: ndarray, out: ndarray) -> None:
+        if len(scores) == 1:
+            stable.map_both_probabilities(scores[0], out.reshape(-1))
+        else:
+            with np.errstate(under="ignore"):
+                shares = np.exp(scores - scores.max(axis=0))
+                np.divide(shares, shares.sum(axis=0), out=out.T)
+
+    def write_log_probabilities(self, scores: ndarray, out: ndarray) -> None:
+        if len(scores) == 1:
+            stable.map_log_sigmoid(frozen(np.c_[-scores[0], scores[0]].ravel()), out.reshape(-1))
+            return
+        gaps = scores - scores.max(axis=0)
+        with np.errstate(under="ignore"):
+            others = np.exp(gaps)
+        others[gaps.argmax(axis=0), np.arange(gaps.shape[1])] = (
+            0  # so that log1p sees the small rest
+        )
+        np.subtract(gaps, np.log1p(others.sum(axis=0)), out=out.T)

@@ -1,0 +1,101 @@
+"""Scoring any source, a block at a time."""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.arrow import CellError
+from ..data.block import Block
+from ..data.labels import Supervision
+from ..data.matching import match
+from ..data.names import Names
+from ..data.prepare import supervise
+from ..data.reader import Plan
+from ..data.rows import ROW_DTYPES, Rows
+from ..data.sources.base import Batch, Source
+from ..data.sources.matrix import MatrixSource
+from ..data.threads import chain_in_order
+from ..errors import DataError
+from .model import Model
+
+Result = TypeVar("Result")
+Write = Callable[[ndarray, ndarray], None]
+
+_SMALL_MATRIX = 2**16
+_SCORES_AT_ONCE = 2**20
+
+
+def plan_scoring(
+    model: Model, source: Source, supervision: Supervision | None = None, keep: Any = None
+) -> tuple[Source, Plan, list[str]]:
+    """Match the model to the source, and select what is needed. Also returns the kept columns."""
+    kept: list[str] = []
+    if keep is not None and len(keep):
+        if isinstance(source, MatrixSource):
+            raise DataError("keep= names columns, but X is a matrix with no names")
+        kept = Names(source.schema.names).find_all(keep, "in keep")
+    if supervision:
+        supervise(source, supervision)
+    reserved = supervision.columns if supervision else []
+    source, encoder = match(model.encoding, source, reserved, model.kind, kept)
+    plan = Plan(encoder, supervision, extra_columns=kept)
+    source.select(plan.columns)
+    return source, plan, kept
+
+
+def map_scores(
+    weights: ndarray,
+    source: Source,
+    plan: Plan,
+    finish: Callable[[Batch, Block, ndarray], Result],
+    partitions: Sequence[int] | None = None,
+) -> Generator[Result, None, None]:
+    """Yield `finish(batch, block, scores)` in row order. The block may be a part of the batch."""
+
+    def score(partition: int) -> Iterator[Result]:
+        for batch in source.read(partition, plan.columns):
+            for block in plan.block(batch, source).pieces(_SCORES_AT_ONCE // len(weights)):
+                scores = block.rows.scores(weights)
+                if not (math.isfinite(scores.min()) and math.isfinite(scores.max())):
+                    plan.require_finite(block, source)
+                    row = np.isfinite(scores).all(axis=0).argmin()
+                    raise source.locate(
+                        CellError("the score overflows float64", row), block.first_row
+                    )
+                yield finish(batch, block, scores)
+
+    every = range(source.n_partitions) if partitions is None else partitions
+    return chain_in_order(score, every, source.threads)
+
+
+def quick_scores(model: Model, data: Any) -> ndarray | None:
+    """Score a small, clean NumPy matrix directly. None means that it needs the full treatment."""
+    if type(data) is not ndarray or data.ndim != 2 or not 0 < data.size <= _SMALL_MATRIX:
+        return None
+    encoding = model.encoding
+    if data.shape[1] != encoding.width or data.dtype not in ROW_DTYPES or not encoding.is_plain:
+        return None
+    scores = Rows.of_matrix(data).scores(model.weights)
+    is_finite = math.isfinite(scores.item()) if scores.size == 1 else np.isfinite(scores).all()
+    return scores if is_finite else None
+
+
+def collect(
+    model: Model, source: Source, write: Write, allocate: Callable[[int], ndarray]
+) -> ndarray:
+    source, plan, _ = plan_scoring(model, source)
+    whole = None if source.n_rows is None else allocate(source.n_rows)
+
+    def finish(batch: Batch, block: Block, scores: ndarray) -> ndarray:
+        start, count = block.first_row, block.rows.count
+        out = allocate(count) if whole is None else whole[start : start + count]
+        write(scores, out)
+        return out
+
+    with closing(map_scores(model.weights, source, plan, finish)) as results:
+        parts = list(results)
+    return np.concatenate([allocate(0), *parts]) if whole is None else whole
