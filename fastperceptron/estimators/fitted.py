@@ -1,6 +1,6 @@
 """What a fit leaves behind, and the attributes that show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class Fitted:
     run: Run
     seed: int
     class_totals: ndarray | None = None  # the weight of each class seen so far
+    label: str | None = None  # the column that held the labels
     fingerprint: str | None = None  # of a checkpoint's data and settings
 
 
@@ -63,9 +64,7 @@ class FittedAttributes:
             coef, intercept, fitted.model.weights.shape, ("coef_", "intercept_")
         )
         run = Run(fitted.run.state.copy(weights=weights, iterates={}), list(fitted.run.history))
-        self._result = Fitted(
-            fitted.model._replace(weights=weights), run, fitted.seed, fitted.class_totals
-        )
+        self._result = replace(fitted, model=fitted.model._replace(weights=weights), run=run)
 
     @property
     def coef_(self) -> ndarray:

@@ -125,7 +125,7 @@ class Call:
 
         def result() -> Fitted:
             model = Model(self.kind, run.state.weights, self.classes, with_means(encoding, dataset))
-            return Fitted(model, run, seed, self.class_totals)
+            return Fitted(model, run, seed, self.class_totals, y if isinstance(y, str) else None)
 
         watch, training = Watch(self.max_passes), dataset
         if self.estimator.checkpoint is not None and not self.streaming:

@@ -73,6 +73,7 @@ def write(path: Path, fitted: Fitted, params: dict[str, Any]) -> None:
         "encoding": dataclasses.asdict(model.encoding),
         "text_classes": model.classes.tolist() if is_text and model.classes is not None else None,
         "seed": fitted.seed,
+        "label": fitted.label,
         "fingerprint": fitted.fingerprint,
         "stop_reason": run.stop_reason,
         "history": run.history,
@@ -160,7 +161,12 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, ndarray]) -> Fitted:
     )
     model = Model(header["kind"], state.weights, classes, Encoding.from_dict(header["encoding"]))
     return Fitted(
-        model, run, int(header["seed"]), arrays.get("class_totals"), header["fingerprint"]
+        model,
+        run,
+        int(header["seed"]),
+        arrays.get("class_totals"),
+        header["label"],
+        header["fingerprint"],
     )
 
 

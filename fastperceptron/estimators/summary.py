@@ -62,6 +62,7 @@ def describe(fitted: Fitted, top: int) -> dict[str, Any]:
     return {
         "model": model.kind,
         "classes": None if model.classes is None else model.classes.tolist(),
+        "label": fitted.label,
         "features": model.encoding.width,
         "stop_reason": run.stop_reason,
         "passes": len(run.history),

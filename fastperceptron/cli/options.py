@@ -1,0 +1,81 @@
+"""Options that commands share, and how their text becomes the library's arguments."""
+
+import enum
+import glob
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..errors import ParameterError, import_extra
+
+
+_DATA_SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".feather", ".ipc", ".csv", ".tsv")
+
+
+class ModelName(enum.StrEnum):
+    logistic = "logistic"
+    perceptron = "perceptron"
+    regressor = "regressor"
+
+
+class PlotKind(enum.StrEnum):
+    boundary = "boundary"
+    history = "history"
+    coefficients = "coefficients"
+    sigmoid = "sigmoid"
+
+
+Sources = Annotated[
+    list[str], Argument(help="Parquet, Arrow or CSV files, folders, globs or URIs.")
+]
+ModelFile = Annotated[Path, Argument(help="A file that train wrote.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Jobs = Annotated[int | None, Option("--jobs", "--n-jobs", help="Threads. Default: every core.")]
+MemoryLimit = Annotated[str, Option(help="Memory for decoded rows, such as 256MB.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+Label = Annotated[
+    str | None, Option(help="The label's column. Default: the one that training used.")
+]
+Seed = Annotated[int, Option("--seed", "--random-state", help="Seeds every random choice.")]
+
+
+def columns_option(purpose: str) -> Any:
+    return Option(metavar="COLUMNS", help=f"{purpose} Repeat it, or separate names by commas.")
+
+
+def split_columns(given: list[str] | None) -> list[str] | None:
+    """A backslash keeps a comma that is part of a name."""
+    if not given:
+        return None
+    return [name.replace(r"\,", ",") for text in given for name in re.split(r"(?<!\\),", text)]
+
+
+def check_output(output: Path, *inputs: str | Path) -> None:
+    """Find out before the work, not after it, that the result has nowhere to go."""
+    if not output.expanduser().resolve().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {str(output)!r}: its folder does not exist")
+    if not output.is_file():
+        return
+    for given in map(str, inputs):
+        for match in map(Path, [given, *glob.glob(given, recursive=True)]):
+            holds_data = (
+                match.resolve() in output.resolve().parents
+                and output.suffix.lower() in _DATA_SUFFIXES
+            )
+            if match.exists() and (match.samefile(output) or holds_data):
+                raise ParameterError(f"{str(output)!r} is an input, and will not be overwritten")
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    with import_extra("distributed", "dask").Client(address, timeout=10) as client:
+        yield client

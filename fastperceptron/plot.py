@@ -1,0 +1,185 @@
+"""Pictures of a model. Each function draws on `ax`, or on a new figure, and returns the axes."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from . import functions
+from .data.block import Block
+from .data.labels import Supervision
+from .data.names import Names
+from .data.sources import open_source
+from .errors import DataError, import_extra
+from .estimators.base import Estimator
+from .estimators.summary import largest_weights, printable
+from .scoring.model import winners
+from .scoring.predict import map_scores, plan_scoring
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#555555")
+_GRID = 400
+
+
+def _axes(ax: Any) -> Any:
+    if ax is None:
+        ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _label(text: Any) -> str:
+    """Keep a name from being read as mathematics."""
+    shown = printable(text)
+    return (shown if len(shown) <= 40 else shown[:39] + "…").replace("$", r"\$")
+
+
+def _sample_points(
+    model: Estimator, X: Any, y: Any, features: list[int], size: int
+) -> tuple[ndarray, ndarray]:
+    """Draw rows evenly from all the data. Returns the two features and the scores, and classes."""
+    fitted = model._fitted.model
+    supervision = None if y is None else Supervision(True, y, None, fitted.classes)
+    source, plan, _ = plan_scoring(fitted, open_source(X, model._resources()), supervision)
+    selectors = np.zeros((2, fitted.weights.shape[1]))
+    selectors[range(len(features)), features] = 1
+
+    def lottery(batch: Any, block: Block, scores: ndarray) -> ndarray:
+        tickets = np.random.default_rng(block.first_row).random(block.rows.count)
+        classes = winners(scores[2:]) if y is None else block.targets
+        return np.vstack([tickets, classes, scores])
+
+    kept = np.empty((len(fitted.weights) + 4, 0))
+    with closing(
+        map_scores(np.vstack([selectors, fitted.weights]), source, plan, lottery)
+    ) as parts:
+        for part in parts:
+            kept = np.hstack([kept, part])
+            if kept.shape[1] > size:
+                kept = kept[:, np.argpartition(kept[0], size)[:size]]
+    if not kept.size:
+        raise DataError("the data has no rows")
+    kept = kept[:, kept[0].argsort()]  # so that no class is drawn over the others
+    return kept[2:], kept[1].astype(int)
+
+
+def _span(values: ndarray) -> ndarray:
+    padding = 0.06 * np.ptp(values) or 1.0
+    return np.linspace(values.min() - padding, values.max() + padding, _GRID)
+
+
+def decision_boundary(
+    model: Estimator,
+    X: Any,
+    y: Any = None,
+    *,
+    features: Any = None,
+    max_points: int = 2000,
+    ax: Any = None,
+) -> Any:
+    """Shade each class's region under a sample of the points, coloured by `y` if it is given.
+
+    With more than two features, a binary model is drawn as its score against its weightiest feature,
+    so every point lies on its true side. `features` names two to draw instead, and then the others
+    are held at their means.
+    """
+    fitted = model._fitted.model
+    if fitted.classes is None:
+        raise DataError("a regressor has no decision boundary")
+    names, coef = fitted.encoding.feature_names(), fitted.weights[:, :-1]
+    against_score = features is None and (len(names) == 1 or (len(names) > 2 and len(coef) == 1))
+    if features is None:
+        numeric = np.abs(coef[:, : max(fitted.encoding.n_values or len(names), 2)]).max(axis=0)
+        chosen = sorted(np.argsort(-numeric)[: 2 - against_score].tolist())
+    else:
+        chosen = [names.index(name) for name in Names(names).find_all(features, "to plot")]
+        if len(chosen) != 2:
+            raise DataError("features must name two features to plot")
+    points, classes = _sample_points(model, X, y, chosen, max_points)
+    across, up = points[0], points[2 if against_score and len(coef) == 1 else 1]
+    grid = np.array(np.meshgrid(_span(across), _span(up))).reshape(2, -1)
+    if against_score and len(coef) == 1:
+        scores, up_name = grid[1:], "score, w·x + b"
+    else:
+        offsets = grid[: len(chosen)] - points[: len(chosen)].mean(axis=1, keepdims=True)
+        scores = points[2:].mean(axis=1, keepdims=True) + coef[:, chosen] @ offsets
+        up_name = names[chosen[1]] if chosen[1:] else ""
+    scores = np.vstack([-scores, scores]) if len(scores) == 1 else scores
+    ax = _axes(ax)
+    mesh, handles = grid.reshape(2, _GRID, _GRID), []
+    for k in range(len(scores)):
+        colour = _COLOURS[k % len(_COLOURS)]
+        lead = (scores[k] - np.delete(scores, k, axis=0).max(axis=0)).reshape(_GRID, _GRID)
+        if lead.max() > 0:
+            ax.contourf(*mesh, lead, [0, lead.max()], colors=[colour], alpha=0.15)
+        if lead.max() > 0 > lead.min():
+            ax.contour(*mesh, lead, [0], colors="#222222", linewidths=1.2)
+        handles.append(ax.scatter([], [], color=colour, s=24))
+    colours = np.array(_COLOURS)[classes % len(_COLOURS)]
+    ax.scatter(across, up, c=colours, s=float(np.clip(9000 / len(up), 7, 50)), linewidths=0)
+    title = "predicted" if y is None else _label(y) if isinstance(y, str) else "class"
+    labels = [_label(label) for label in fitted.classes.tolist()]
+    ax.legend(
+        handles[:12],
+        labels[:12],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+    )
+    ax.set(xlabel=_label(names[chosen[0]]), ylabel=_label(up_name), title="Decision boundary")
+    return ax
+
+
+def history(model: Estimator, *, ax: Any = None) -> Any:
+    """Plot the loss, or the perceptron's mistakes, pass by pass."""
+    table = model.history_
+    if not table.num_rows:
+        raise DataError("the model has no history: it was not trained")
+    counts = "mistakes" in table.column_names
+    ax = _axes(ax)
+    style = {"marker": "o" if table.num_rows <= 40 else None, "markersize": 4}
+    passes, main = table["pass"].to_pylist(), "mistakes" if counts else "loss"
+    lines = ax.plot(passes, table[main].to_pylist(), color=_COLOURS[0], label="training", **style)
+    for name in ("validation_loss", "validation_error"):
+        if name in table.column_names:
+            side = ax.twinx() if counts else ax
+            side.set_ylabel(name.replace("_", " "))
+            values = table[name].to_pylist()
+            lines += side.plot(passes, values, color=_COLOURS[1], label="validation", **style)
+            ax.legend(handles=lines, frameon=False)
+    if counts:
+        most = max(count or 0 for count in table[main].to_pylist())
+        ax.set_yscale("symlog" if most > 100 else "linear")
+        ax.set_ylim(0, None)
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.set(xlabel="pass", ylabel=main, title=f"Training history ({_label(model.stop_reason_)})")
+    return ax
+
+
+def coefficients(model: Estimator, *, top: int = 20, ax: Any = None) -> Any:
+    """Plot the `top` largest weights by name."""
+    found = largest_weights(model._fitted, top)[::-1]
+    weights = [entry["weight"] for entry in found]
+    names = [
+        _label(e["name"]) + (f" → {_label(e['class'])}" if "class" in e else "") for e in found
+    ]
+    ax = _axes(ax)
+    ax.barh(range(len(found)), weights, color=[_COLOURS[weight > 0] for weight in weights])
+    ax.set_yticks(range(len(found)), names)
+    ax.axvline(0, color="#222222", linewidth=0.8)
+    ax.set(xlabel="weight, in the column's own units", title="Largest weights")
+    return ax
+
+
+def sigmoid(*, limit: float = 8.0, ax: Any = None) -> Any:
+    """Plot the sigmoid and its derivative from −limit to limit."""
+    z = np.linspace(-limit, limit, 401)
+    ax = _axes(ax)
+    ax.plot(z, functions.sigmoid(z), color=_COLOURS[0], label="sigmoid")
+    ax.plot(z, functions.sigmoid_derivative(z), color=_COLOURS[1], label="derivative")
+    ax.set(xlabel="z", yticks=[0, 0.25, 0.5, 0.75, 1], title="The sigmoid and its derivative")
+    ax.grid(alpha=0.25)
+    ax.legend(frameon=False)
+    return ax
