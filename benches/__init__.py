@@ -1,0 +1,1 @@
+"""Benchmarks: each case times fastperceptron and its peers on the same data, in one run."""

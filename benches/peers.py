@@ -1,0 +1,47 @@
+"""The peers that several cases share, each with the settings to try for it."""
+
+from importlib import import_module
+
+from sklearn import linear_model
+
+from .contest import Peer
+
+TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
+
+
+def _logistic(module, solver, wide):
+    def run(data, tol):
+        model = import_module(module).LogisticRegression(solver=solver, tol=tol, max_iter=1000)
+        return model.fit(data.X64 if wide else data.X, data.y)
+
+    return run
+
+
+def _glum(data, tol):
+    model = import_module("glum").GeneralizedLinearRegressor(
+        family="binomial", alpha=1 / len(data.y), l1_ratio=0, gradient_tol=tol
+    )
+    return model.fit(data.X64, data.y > 0)
+
+
+def logistic_peers(target, solvers=("lbfgs", "newton-cholesky"), others=True):
+    """The float64 copy is made before the clock starts."""
+    peers = {
+        f"scikit-learn {solver}, float{64 if wide else 32}": Peer(
+            _logistic("sklearn.linear_model", solver, wide), TOLERANCES, target=target
+        )
+        for solver in solvers
+        for wide in (False, True)
+    }
+    if others:
+        intel = _logistic("sklearnex.linear_model", "lbfgs", wide=True)
+        peers["scikit-learn-intelex"] = Peer(intel, TOLERANCES[1::2], "sklearnex", 10)
+        peers["glum"] = Peer(_glum, TOLERANCES[::2], "glum", 10)
+    return peers
+
+
+def sklearn_fit(name, target, judged=True, **params):
+    def run(data):
+        return getattr(linear_model, name)(**params).fit(data.X, data.y)
+
+    return {f"scikit-learn {name}": Peer(run, target=target, judged=judged)}
