@@ -23,6 +23,10 @@ class Data:
         return self.X.astype(np.float64)
 
     @cached_property
+    def codes(self):
+        return np.searchsorted(np.unique(self.y), self.y)
+
+    @cached_property
     def optimum(self):
         is_narrow = self.X.shape[1] <= 1000
         solver = "newton-cholesky" if is_narrow else "newton-cg"
@@ -110,7 +114,7 @@ def scores(data, model):
 
 
 def log_loss(data, model):
-    z, codes = scores(data, model), np.unique(data.y, return_inverse=True)[1]
+    z, codes = scores(data, model), data.codes
     if z.shape[1] == 1:
         return np.logaddexp(0, np.where(codes, -z[:, 0], z[:, 0])).mean()
     return (logsumexp(z, axis=1) - z[np.arange(len(z)), codes]).mean()
@@ -126,7 +130,7 @@ def excess(data, model):
 
 
 def error_rate(data, model):
-    z, codes = scores(data, model), np.unique(data.y, return_inverse=True)[1]
+    z, codes = scores(data, model), data.codes
     return np.mean((z[:, 0] > 0 if z.shape[1] == 1 else z.argmax(axis=1)) != codes)
 
 

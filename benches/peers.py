@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from scipy.sparse import issparse
 from sklearn import linear_model
 
 from .contest import Peer
@@ -11,7 +12,9 @@ TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 
 def _logistic(module, solver, wide):
     def run(data, tol):
-        model = import_module(module).LogisticRegression(solver=solver, tol=tol, max_iter=1000)
+        # A dense fit that needs more steps than this is many times slower than the best peer.
+        steps = 1000 if issparse(data.X) else 20 if solver == "newton-cholesky" else 80
+        model = import_module(module).LogisticRegression(solver=solver, tol=tol, max_iter=steps)
         return model.fit(data.X64 if wide else data.X, data.y)
 
     return run

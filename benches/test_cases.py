@@ -15,7 +15,7 @@ from numba.core.event import install_timer
 
 from .contest import OURS, SCALES, UNTIMED_SCALE
 
-_GIVE_UP_SECONDS = 100
+_GIVE_UP_SECONDS = 40
 
 
 class Stage:
@@ -80,12 +80,13 @@ def _added_memory(record):
 
 def _loosest_setting(case, peer, data):
     """Return the first setting that is good enough, or else the one that came closest."""
-    errors, started = {}, time.perf_counter()
+    errors, started = [], time.perf_counter()
     for setting in peer.settings:
-        errors[setting] = case.error(data, peer.run(data, setting))
-        if errors[setting] <= case.bound or time.perf_counter() - started > _GIVE_UP_SECONDS:
+        errors.append(case.error(data, peer.run(data, setting)))
+        is_stuck = len(errors) > 2 and errors[-1] > 0.9 * errors[-3]
+        if errors[-1] <= case.bound or is_stuck or time.perf_counter() - started > _GIVE_UP_SECONDS:
             break
-    return min(errors, key=errors.get)
+    return peer.settings[errors.index(min(errors))]
 
 
 @pytest.mark.filterwarnings("ignore")

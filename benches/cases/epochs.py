@@ -28,7 +28,7 @@ def perceptron_epochs(name, data, target, shuffle=False, bound=0.02, **options):
     peers = (
         sklearn_fit("Perceptron", target, max_iter=3, tol=None, shuffle=shuffle) if target else {}
     )
-    if not shuffle and "sparse" not in name:
+    if not shuffle and "features" in name:
         peers["one core reading the data"] = Peer(_read_three_times, target=0.75, judged=False)
     return Case(f"3 perceptron epochs, {name}", data, ours, peers, error_rate, bound, **options)
 
@@ -75,7 +75,9 @@ CASES = [
     perceptron_epochs("2 features", separable(VALUES // 2, 2, margin=0), 15),
     perceptron_epochs("32 features", separable(VALUES // 32, 32, margin=0), 8, sets=QUICK_TOO),
     perceptron_epochs("256 features", separable(VALUES // 256, 256, margin=0), 4.5, bound=0.1),
-    perceptron_epochs("32 float64", separable(VALUES // 64, 32, margin=0, dtype="f8"), None),
+    perceptron_epochs(
+        "32 features, float64", separable(VALUES // 64, 32, margin=0, dtype="f8"), None
+    ),
     perceptron_epochs("20% flipped", separable(VALUES // 32, 32, noise=0.2), 3, bound=0.6),
     perceptron_epochs("shuffled", separable(VALUES // 32, 32, margin=0), 15, True, sets=QUICK_TOO),
     perceptron_epochs("sparse", SPARSE, 2, bound=0.4, sets=QUICK_TOO),

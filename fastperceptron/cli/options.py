@@ -12,7 +12,6 @@ from typer import Argument, Option
 
 from ..errors import ParameterError, import_extra
 
-
 _DATA_SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".feather", ".ipc", ".csv", ".tsv")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .block import Block
 from .labels import Tally
 from .reader import Executor, Plan
-from .threads import map_in_order
+from .threads import sum_in_order
 
 Result = TypeVar("Result")
 
@@ -63,8 +63,7 @@ class Dataset:
             return self.executor.fold(self.plan, task)
         if len(self.blocks) == 1:
             return task(self.blocks[0])
-        first, *others = map_in_order(task, self.blocks, self.threads)
-        return sum(others, first)  # type: ignore[arg-type, return-value]
+        return sum_in_order(lambda block: (task(block),), self.blocks, self.threads)
 
     def of_block(self, block: Block, parts: int = 1) -> "Dataset":
         """Return a dataset of some rows of this one, whose weights stand for all of it."""

@@ -2,8 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from functools import reduce
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -17,7 +15,7 @@ from .labels import Supervision
 from .rows import EMPTY
 from .sources.base import Batch, Source
 from .survey import Request, Survey
-from .threads import chain_in_order
+from .threads import sum_in_order
 
 Result = TypeVar("Result")
 
@@ -114,18 +112,8 @@ class Reader:
             resources.release(claimed)
 
     def _fold(self, results_of: Callable[[int], Iterator[Any]]) -> Any:
-        def fold_partition(partition: int) -> Iterator[Any]:
-            total = None
-            for result in results_of(partition):
-                total = result if total is None else total + result
-                yield None
-            yield total
-
         try:
-            with closing(
-                chain_in_order(fold_partition, self.partitions, self.source.threads)
-            ) as totals:
-                return reduce(operator.add, totals)
+            return sum_in_order(results_of, self.partitions, self.source.threads)
         except CellError as error:  # from merging findings, whose rows count from the start
             raise self.source.locate(error, 0) from None
 

@@ -5,7 +5,9 @@ Threads live for one call, so a fork finds none and an interrupt leaves none.
 
 import contextvars
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -16,15 +18,12 @@ _DEPTH = 2  # results that one item may have waiting
 
 
 def chain_in_order(
-    produce: Callable[[Item], Iterable[Result | None]], items: Sequence[Item], threads: int
+    produce: Callable[[Item], Iterable[Result]], items: Sequence[Item], threads: int
 ) -> Generator[Result, None, None]:
-    """Yield everything from `produce(item)`, item after item, working ahead on `threads` threads.
-
-    A None is dropped: long work yields one now and then, so that it can be stopped.
-    """
+    """Yield everything from `produce(item)`, item after item, working ahead on `threads` threads."""
     if threads <= 1:
         for item in items:
-            yield from (result for result in produce(item) if result is not None)
+            yield from produce(item)
         return
 
     jobs: SimpleQueue[Any] = SimpleQueue()
@@ -34,14 +33,10 @@ def chain_in_order(
         while (job := jobs.get()) is not None and not stopped:
             item, outbox, permits = job
             try:
-                sent = 0
-                for result in produce(item):
-                    if result is not None:
-                        outbox.put((result,))
-                        sent, result = sent + 1, None
-                        if sent >= _DEPTH and not permits.get():
-                            return
-                    if stopped:
+                for sent, result in enumerate(produce(item), 1):
+                    outbox.put((result,))
+                    del result
+                    if stopped or (sent >= _DEPTH and not permits.get()):
                         return
                 outbox.put(None)
             except BaseException as error:
@@ -89,3 +84,97 @@ def map_in_order(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Generator[Result, None, None]:
     return chain_in_order(lambda item: (function(item),), items, threads if len(items) > 1 else 1)
+
+
+_crew: contextvars.ContextVar[ThreadPoolExecutor | None] = contextvars.ContextVar(
+    "crew", default=None
+)
+
+
+@contextmanager
+def crew(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Keep helper threads from one `sum_in_order` to the next. Starting them can outlast a pass."""
+    if (running := _crew.get()) is not None:
+        yield running
+        return
+    with ThreadPoolExecutor(threads - 1) as helpers:
+        token = _crew.set(helpers)
+        try:
+            yield helpers
+        finally:
+            _crew.reset(token)
+
+
+class _OrderedSum:
+    """Threads take items in turn. Whoever finishes the oldest one adds what is ready to the total."""
+
+    def __init__(
+        self, produce: Callable[[Any], Iterable[Any]], items: Sequence[Any], ahead: int
+    ) -> None:
+        self.produce, self.items, self.ahead = produce, items, ahead
+        self.total: Any = None
+        self.error: BaseException | None = None
+        self._end = len(items)  # items from here on are not wanted
+        self._taken = self._added = 0
+        self._ready: dict[int, Any] = {}
+        self._turn = threading.Condition()
+
+    def stop(self, position: int, error: BaseException | None = None) -> None:
+        """Earlier items go on, so the error that is kept is the first in the data."""
+        with self._turn:
+            if position < self._end:
+                self._end, self.error = position, error
+            self._turn.notify_all()
+
+    def work(self) -> None:
+        while True:
+            with self._turn:
+                while self._added + self.ahead <= self._taken < self._end:
+                    self._turn.wait()
+                if (position := self._taken) >= self._end:
+                    return
+                self._taken += 1
+            try:
+                self._sum_item(position)
+            except Exception as error:
+                self.stop(position, error)
+
+    def _sum_item(self, position: int) -> None:
+        part = None
+        for result in self.produce(self.items[position]):
+            part = result if part is None else part + result
+            if position >= self._end:
+                return
+        with self._turn:
+            self._ready[position] = part
+            while self._added in self._ready:
+                part = self._ready.pop(self._added)
+                self.total = part if self.total is None else self.total + part
+                self._added += 1
+            self._turn.notify_all()
+
+
+def sum_in_order(
+    produce: Callable[[Item], Iterable[Result]], items: Sequence[Item], threads: int
+) -> Result:
+    """Add up each item's results, and then the items in order. The calling thread takes part."""
+    threads = min(threads, len(items))
+    summing = _OrderedSum(produce, items, 2 * threads)
+    if threads == 1:
+        summing.work()
+    else:
+        with crew(threads) as helpers:
+            jobs = []
+            try:
+                for _ in range(threads - 1):
+                    jobs.append(helpers.submit(contextvars.copy_context().run, summing.work))
+                summing.work()
+                for job in jobs:
+                    if not job.cancel():
+                        job.result()
+            except BaseException:
+                summing.stop(0)
+                raise
+    if summing.error:
+        raise summing.error
+    return summing.total

@@ -17,6 +17,7 @@ from ..data.names import listing
 from ..data.prepare import Known, prepare, with_means
 from ..data.reader import Reader
 from ..data.sources import open_source
+from ..data.threads import crew
 from ..errors import DataError, NonFiniteError, ParameterError
 from ..scoring import metrics
 from ..scoring.model import REGRESSOR, Model, count_outputs
@@ -92,6 +93,8 @@ class Call:
         dataset, encoding = prepare(source, supervision, options, factors, cleanup, known, connect)
         self.classes = supervision.classes
         self._datasets.append(dataset)
+        if dataset.threads > 1:
+            cleanup.enter_context(crew(dataset.threads))
         return dataset, encoding
 
     def _class_factors(self, tally: Tally) -> ndarray:

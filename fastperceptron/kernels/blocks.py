@@ -6,7 +6,7 @@ from numpy import ndarray
 
 from .dense import GROUP, dot_group, rounding_bound
 from .jit import inlined, kernel
-from .lanes import absolute, lane, leading_above, load, splat, store, total
+from .lanes import lane, leading_above, load, splat, store, total
 from .layouts import Part, add_norms, add_rows, add_scores, dot_in_order
 from .losses import differentiate
 
@@ -70,7 +70,7 @@ def sign_exact_scores(x: ndarray, tile: int, weights: ndarray, out: ndarray) -> 
                 sums, sizes = dot_group(x, i, stop - 1, w)
                 fast = sums + splat(w[-1], 4)
                 bounds = rounding_bound(sizes, x.shape[1])
-                if i + GROUP <= stop and leading_above(absolute(fast), bounds) == GROUP:
+                if i + GROUP <= stop and leading_above(abs(fast), bounds) == GROUP:
                     store(z, i, fast)
                     continue
                 for k in range(min(GROUP, stop - i)):

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from . import layouts
+from .arithmetic import fma
 from .jit import generic, inlined, kernel
-from .lanes import fma, load, load_column, prefetch, splat, store, store_strided, total
+from .lanes import load, load_column, prefetch, splat, store, store_strided, total
 
 _RUN = 16  # rows read at once
 _TAKE_TILE = 128  # rows written between two visits to a column: they stay in the first-level cache

@@ -5,13 +5,14 @@ from typing import Any
 from numpy import ndarray
 
 from . import layouts
+from .arithmetic import fma
 from .jit import generic, inlined, kernel
 from .lanes import (
-    absolute,
-    fma,
+    interleave,
     lane,
     load,
     load_first,
+    pair_totals,
     prefetch,
     splat,
     store,
@@ -34,6 +35,13 @@ def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
     a, b, c, e = i * d, min(i + 1, last) * d, min(i + 2, last) * d, min(i + 3, last) * d
     ahead = e + d + _AHEAD_BYTES // x.itemsize
     sum_a = sum_b = sum_c = sum_e = size_a = size_b = size_c = size_e = splat(0.0, 4)
+    if d <= 2 and i + 3 <= last:  # the rows share one vector
+        prefetch(x, ahead)
+        if d == 1:
+            products = load(x, a, 4) * w[0]
+            return products, abs(products)
+        pairs = pair_totals(load(x, a, 8) * interleave(splat(w[0], 4), splat(w[1], 4)))
+        return pairs, abs(pairs)  # two terms have only one order
     j = 0
     while j < d:
         if j + 4 <= d:
@@ -49,9 +57,9 @@ def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
             prefetch(x, ahead + 4 * j + 8)
         sum_a, sum_b = fma(xa, weights, sum_a), fma(xb, weights, sum_b)
         sum_c, sum_e = fma(xc, weights, sum_c), fma(xe, weights, sum_e)
-        weights = absolute(weights)
-        size_a, size_b = fma(absolute(xa), weights, size_a), fma(absolute(xb), weights, size_b)
-        size_c, size_e = fma(absolute(xc), weights, size_c), fma(absolute(xe), weights, size_e)
+        weights = abs(weights)
+        size_a, size_b = fma(abs(xa), weights, size_a), fma(abs(xb), weights, size_b)
+        size_c, size_e = fma(abs(xc), weights, size_c), fma(abs(xe), weights, size_e)
         j += 4
     return totals(sum_a, sum_b, sum_c, sum_e), totals(size_a, size_b, size_c, size_e)
 
@@ -80,9 +88,17 @@ def _add_rows(x: ndarray, start: int, stop: int, steps: ndarray, w: ndarray) -> 
     for j in range(0, whole, _STRIP):
         sums = splat(0.0, _STRIP)
         for k in range(count):
+            # Memory would idle during this second look, so it starts on the next rows.
+            prefetch(x, stop * d + (j * count + k * _STRIP) // 2)
             sums = fma(load(x, (start + k) * d + j, _STRIP), splat(steps[k], _STRIP), sums)
         store(w, j, load(w, j, _STRIP) + sums)
-    if whole < d:
+    if 0 < d - whole <= 4:
+        few = splat(0.0, 4)
+        for k in range(count):
+            few = fma(load_first(x, (start + k) * d + whole, 4, d - whole), steps[k], few)
+        for j in range(d - whole):
+            w[whole + j] += lane(few, j)
+    elif whole < d:
         sums = splat(0.0, _STRIP)
         for k in range(count):
             values = load_first(x, (start + k) * d + whole, _STRIP, d - whole)

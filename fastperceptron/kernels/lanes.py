@@ -5,7 +5,6 @@ than the auto-vectoriser. Positions are flat offsets into C-contiguous arrays, a
 `NUMBA_BOUNDSCHECK` is set.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, models, register_model
 
 COLUMN_DTYPES = tuple(np.dtype(code) for code in ("f4", "f8", "i8", "i4", "i2", "i1", "u1"))
 
@@ -32,34 +31,16 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(_DOUBLE, lanes.width))
 
 
-def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
-    type_callable(operation)(
-        lambda context: lambda a, b: a if isinstance(a, Lanes) and a == b else None
-    )
-    lower_builtin(operation, Lanes, Lanes)(
-        lambda context, builder, signature, args: getattr(builder, instruction)(*args)
-    )
-
-
-for _operations, _instruction in (
-    ((operator.add, operator.iadd), "fadd"),
-    ((operator.sub,), "fsub"),
-    ((operator.mul,), "fmul"),
-):
-    for _operation in _operations:
-        _define_operator(_operation, _instruction)
-
-
-def _primitive(typer: Callable[..., Any]) -> Any:
+def primitive(typer: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(typer)
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _suffix(kind: Any) -> str:
+def suffix(kind: Any) -> str:
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{kind.element.intrinsic_name}"
     return kind.intrinsic_name
@@ -69,9 +50,16 @@ def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(picks))(list(picks)))
 
 
-def _broadcast(builder: Any, value: Any, width: int) -> Any:
+def broadcast(builder: Any, value: Any, width: int) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, _INT32(0))
     return _shuffle(builder, one, one, [0] * width)
+
+
+def _first(builder: Any, width: int, count: Any) -> Any:
+    positions = ir.VectorType(_INT32, width)(list(range(width)))
+    return builder.icmp_signed(
+        "<", positions, broadcast(builder, builder.trunc(count, _INT32), width)
+    )
 
 
 def _widen(builder: Any, vector: Any, dtype: Any) -> Any:
@@ -95,7 +83,7 @@ def _pointer(context: Any, builder: Any, kind: Any, args: Any, width: int, count
     return builder.bitcast(builder.gep(array.data, [args[1]]), vector.as_pointer()), vector
 
 
-@_primitive
+@primitive
 def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
     """Read `width` numbers of any type."""
 
@@ -107,24 +95,32 @@ def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
     return Lanes(width.literal_value)(array, types.intp, width), generate
 
 
-@_primitive
+@primitive
 def load_first(typing: Any, array: Any, at: Any, width: Any, count: Any) -> Any:
     """Read `count` numbers, at least one, and fill the other lanes with zeros."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = width.literal_value
         pointer, vector = _pointer(context, builder, array, args, lanes, args[3])
-        positions = ir.VectorType(_INT32, lanes)(list(range(lanes)))
-        limit = _broadcast(builder, builder.trunc(args[3], _INT32), lanes)
-        mask = builder.icmp_signed("<", positions, limit)
-        name = f"llvm.masked.load.{_suffix(vector)}.p0"
-        loaded = _call(builder, name, vector, pointer, _INT32(1), mask, vector(None))
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(builder.icmp_signed("==", args[3], _INT64(lanes))) as (full, partial):
+            with full:
+                builder.store(builder.load(pointer, align=1), result)
+            with partial:
+                mask, name = (
+                    _first(builder, lanes, args[3]),
+                    f"llvm.masked.load.{suffix(vector)}.p0",
+                )
+                builder.store(
+                    call(builder, name, vector, pointer, _INT32(1), mask, vector(None)), result
+                )
+        loaded = builder.load(result)
         return _widen(builder, loaded, array.dtype)
 
     return Lanes(width.literal_value)(array, types.intp, width, types.intp), generate
 
 
-@_primitive
+@primitive
 def load_column(typing: Any, address: Any, kind: Any, length: Any, at: Any, width: Any) -> Any:
     """Read `width` numbers from a raw column whose type is `COLUMN_DTYPES[kind]`."""
 
@@ -156,7 +152,7 @@ def load_column(typing: Any, address: Any, kind: Any, length: Any, at: Any, widt
     return Lanes(width.literal_value)(*[types.int64] * 4, width), generate
 
 
-@_primitive
+@primitive
 def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Write every lane to a float array."""
 
@@ -168,7 +164,29 @@ def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, lanes), generate
 
 
-@_primitive
+@primitive
+def store_first(typing: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any:
+    """Write the first `count` lanes to a float array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, vector = _pointer(context, builder, array, args, lanes.width, args[3])
+        value = args[2] if array.dtype.bitwidth == 64 else builder.fptrunc(args[2], vector)
+        # Masked stores are slow on some processors, so a full vector avoids them.
+        is_full = builder.icmp_signed("==", args[3], _INT64(lanes.width))
+        with builder.if_else(is_full, likely=True) as (full, partial):
+            with full:
+                builder.store(value, pointer, align=1)
+            with partial:
+                mask, name = (
+                    _first(builder, lanes.width, args[3]),
+                    f"llvm.masked.store.{suffix(vector)}.p0",
+                )
+                call(builder, name, ir.VoidType(), value, pointer, _INT32(1), mask)
+
+    return types.none(array, types.intp, lanes, types.intp), generate
+
+
+@primitive
 def store_strided(typing: Any, array: Any, at: Any, stride: Any, lanes: Any) -> Any:
     """Write the lanes `stride` apart."""
 
@@ -183,7 +201,7 @@ def store_strided(typing: Any, array: Any, at: Any, stride: Any, lanes: Any) -> 
     return types.none(array, types.intp, types.intp, lanes), generate
 
 
-@_primitive
+@primitive
 def prefetch(typing: Any, place: Any, at: Any) -> Any:
     """Start fetching an array's element, or the byte `at` after an address. It cannot fault."""
 
@@ -193,45 +211,27 @@ def prefetch(typing: Any, place: Any, at: Any) -> Any:
             pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         else:
             pointer = builder.inttoptr(builder.add(*args), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(3), _INT32(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(3), _INT32(1))
 
     return types.none(place, types.intp), generate
 
 
-@_primitive
+@primitive
 def splat(typing: Any, value: Any, width: Any) -> Any:
     """Put one number in every lane."""
     return Lanes(width.literal_value)(types.float64, width), (
-        lambda context, builder, signature, args: _broadcast(builder, args[0], width.literal_value)
+        lambda context, builder, signature, args: broadcast(builder, args[0], width.literal_value)
     )
 
 
-@_primitive
+@primitive
 def lane(typing: Any, lanes: Any, position: Any) -> Any:
     return types.float64(lanes, types.intp), (
         lambda context, builder, signature, args: builder.extract_element(*args)
     )
 
 
-def _elementwise(name: str) -> Callable[..., Any]:
-    return lambda context, builder, signature, args: _call(
-        builder, f"llvm.{name}.{_suffix(args[0].type)}", args[0].type, *args
-    )
-
-
-@_primitive
-def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c on lanes or scalars, fused where the processor can."""
-    kind = a if isinstance(a, Lanes) else types.float64
-    return kind(kind, kind, kind), _elementwise("fmuladd")
-
-
-@_primitive
-def absolute(typing: Any, lanes: Any) -> Any:
-    return lanes(lanes), _elementwise("fabs")
-
-
-@_primitive
+@primitive
 def total(typing: Any, lanes: Any) -> Any:
     """Sum the lanes, pairwise."""
 
@@ -245,7 +245,7 @@ def total(typing: Any, lanes: Any) -> Any:
     return types.float64(lanes), generate
 
 
-@_primitive
+@primitive
 def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Sum each of four vectors of four lanes into one lane."""
 
@@ -259,18 +259,27 @@ def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return a(a, b, c, d), generate
 
 
-@_primitive
-def signed_by_match(typing: Any, lanes: Any, labels: Any, positive: Any) -> Any:
-    """Negate the lanes whose label differs from `positive`."""
+@primitive
+def pair_totals(typing: Any, lanes: Any) -> Any:
+    """Sum each two neighbouring lanes into one."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        matches = builder.fcmp_ordered("==", args[1], _broadcast(builder, args[2], lanes.width))
-        return builder.select(matches, args[0], builder.fneg(args[0]))
+        halves = (range(first, lanes.width, 2) for first in (0, 1))
+        return builder.fadd(*(_shuffle(builder, args[0], args[0], half) for half in halves))
 
-    return lanes(lanes, labels, types.float64), generate
+    return Lanes(lanes.width // 2)(lanes), generate
 
 
-@_primitive
+@primitive
+def interleave(typing: Any, a: Any, b: Any) -> Any:
+    """a₀, b₀, a₁, b₁, …"""
+    order = [k // 2 + k % 2 * a.width for k in range(2 * a.width)]
+    return Lanes(2 * a.width)(a, b), lambda context, builder, _, args: _shuffle(
+        builder, *args, order
+    )
+
+
+@primitive
 def leading_above(typing: Any, lanes: Any, bounds: Any) -> Any:
     """Count the lanes before the first one that is not above its bound. NaN is not above."""
 
@@ -279,28 +288,3 @@ def leading_above(typing: Any, lanes: Any, bounds: Any) -> Any:
         return builder.cttz(builder.not_(builder.zext(bits, _INT64)), cgutils.true_bit)
 
     return types.int64(lanes, bounds), generate
-
-
-@_primitive
-def power_of_two(typing: Any, biased: Any) -> Any:
-    """Move the low bits of a float into its exponent field."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.bitcast(args[0], _INT64), _INT64(52)), _DOUBLE)
-
-    return types.float64(types.float64), generate
-
-
-@_primitive
-def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
-    """Evaluate c₀ + c₁x + … by Estrin's scheme, whose latency is logarithmic in the degree."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        power, terms = args[0], cgutils.unpack_tuple(builder, args[1])
-        while len(terms) > 1:
-            pairs = zip(terms[::2], terms[1::2], strict=False)
-            folded = [_call(builder, "llvm.fmuladd.f64", _DOUBLE, b, power, a) for a, b in pairs]
-            terms, power = folded + terms[2 * len(folded) :], builder.fmul(power, power)
-        return terms[0]
-
-    return types.float64(types.float64, coefficients), generate

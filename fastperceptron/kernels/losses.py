@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
+from .arithmetic import Real, fma, if_equal, if_less
 from .jit import generic, kernel
-from .stable import exp_nonpositive, log_sigmoid, sigmoid, sigmoid_derivative
+from .lanes import lane, load_first, splat, store_first
+from .stable import WIDE, exp_nonpositive, log_sigmoid, sigmoid
 
 
 class LogLoss(NamedTuple):
@@ -31,20 +33,22 @@ Loss = LogLoss | SoftmaxLoss | SquaredLoss
 
 
 @generic.declare
-def pointwise(loss: Any, output: int, target: Any, z: float) -> tuple[float, float, float]:
+def pointwise(loss: Any, output: int, target: Real, z: Real) -> tuple[Real, Real, Real]:
     """Return the loss at score z, and its first and second derivatives."""
     raise NotImplementedError
 
 
 @generic.case(pointwise, LogLoss)
-def _log_loss(loss: LogLoss, output: int, target: int, z: float) -> tuple[float, float, float]:
-    # p − [y = 1] is written as −y·σ(−y·z), which does not cancel when p is near 1.
-    y = 1.0 if target == loss.positives[output] else -1.0
-    return -log_sigmoid(y * z), -y * sigmoid(-(y * z)), sigmoid_derivative(y * z)
+def _log_loss(loss: LogLoss, output: int, target: Real, z: Real) -> tuple[Real, Real, Real]:
+    y = if_equal(target, loss.positives[output], 1.0, -1.0)
+    e = exp_nonpositive(-abs(z))
+    # The slope p − [y = 1] is written as −y·σ(−y·z), which does not cancel when p is near 1.
+    slope = sigmoid(-y * z, e, -y)
+    return -log_sigmoid(y * z, e), slope, abs(slope) * (1.0 - abs(slope))
 
 
 @generic.case(pointwise, SquaredLoss)
-def _squared_loss(loss: SquaredLoss, output: int, y: float, z: float) -> tuple[float, float, float]:
+def _squared_loss(loss: SquaredLoss, output: int, y: Real, z: Real) -> tuple[Real, Real, Real]:
     return 0.5 * (z - y) * (z - y), z - y, 1.0
 
 
@@ -53,49 +57,55 @@ def differentiate(
     loss: Any, targets: ndarray, scores: ndarray, values: ndarray, curvatures: ndarray
 ) -> None:
     """Turn scores[output, i] into slopes, and write each row's loss and summed curvature."""
-    for i in range(len(targets)):
-        values[i] = curvatures[i] = 0.0
-    for output in range(scores.shape[0]):
-        z = scores[output]
-        for i in range(len(targets)):
-            value, slope, curvature = pointwise(loss, output, targets[i], z[i])
+    for i in range(0, len(targets), WIDE):
+        count = min(WIDE, len(targets) - i)
+        target = load_first(targets, i, WIDE, count)
+        row_value = row_curvature = splat(0.0, WIDE)
+        for output in range(scores.shape[0]):
+            at = output * scores.shape[1] + i
+            z = load_first(scores, at, WIDE, count)
+            value, slope, curvature = pointwise(loss, output, target, z)
             # 0·z lets an infinite score spoil the loss, which is how bad input is noticed.
-            values[i] += value + 0.0 * z[i]
-            curvatures[i] += curvature
-            z[i] = slope
+            row_value += fma(0.0, z, value)
+            row_curvature += curvature
+            store_first(scores, at, slope, count)
+        store_first(values, i, row_value, count)
+        store_first(curvatures, i, row_curvature, count)
 
 
 @generic.case(differentiate, SoftmaxLoss)
 def _softmax(
     loss: SoftmaxLoss, targets: ndarray, scores: ndarray, values: ndarray, curvatures: ndarray
 ) -> None:
-    count = len(targets)
-    top, others = values, curvatures  # borrowed until the last loop
-    for i in range(count):
-        top[i], others[i] = -math.inf, 0.0
-    for output in range(scores.shape[0]):
-        z = scores[output]
-        for i in range(count):
-            top[i] = z[i] if z[i] > top[i] else top[i]
-    for output in range(scores.shape[0]):
-        z = scores[output]
-        for i in range(count):
-            e = exp_nonpositive(z[i] - top[i]) + 0.0 * z[i]
-            others[i] += 0.0 if targets[i] == output else e
-            z[i] = z[i] - top[i] if targets[i] == output else e
-    for i in range(count):
-        own_score, rest = scores[targets[i], i], others[i]
-        own = exp_nonpositive(own_score)
-        inverse = 1.0 / (own + rest)
-        # 1 − p is summed from the other classes, so a confident row keeps its small loss.
-        values[i] = math.log1p(rest) if own_score == 0.0 else math.log(own + rest) - own_score
-        scores[targets[i], i] = 0.0
-        squares = 0.0
-        for output in range(scores.shape[0]):
-            scores[output, i] *= inverse
-            squares += scores[output, i] ** 2
-        scores[targets[i], i] = -rest * inverse
-        curvatures[i] = max(rest * inverse * (1.0 + own * inverse) - squares, 0.0)
+    outputs, stride = scores.shape
+    for i in range(0, len(targets), WIDE):
+        count = min(WIDE, len(targets) - i)
+        target = load_first(targets, i, WIDE, count)
+        top = load_first(scores, i, WIDE, count)
+        for output in range(1, outputs):
+            z = load_first(scores, output * stride + i, WIDE, count)
+            top = if_less(top, z, z, top)
+        own = own_score = rest = splat(0.0, WIDE)
+        for output in range(outputs):
+            z = load_first(scores, output * stride + i, WIDE, count)
+            e = fma(0.0, z, exp_nonpositive(z - top))
+            own, own_score = (
+                if_equal(target, output, e, own),
+                if_equal(target, output, z, own_score),
+            )
+            rest += if_equal(target, output, 0.0, e)
+            store_first(scores, output * stride + i, e, count)
+        # 1 − p is summed from the other classes, so a confident row keeps its small loss and slope.
+        inverse, curvature = 1.0 / (own + rest), splat(0.0, WIDE)
+        for output in range(outputs):
+            p = load_first(scores, output * stride + i, WIDE, count) * inverse
+            slope = if_equal(target, output, -rest * inverse, p)
+            curvature = fma(abs(slope), 1.0 - abs(slope), curvature)
+            store_first(scores, output * stride + i, slope, count)
+        store_first(curvatures, i, curvature, count)
+        excess, behind = (own - 1.0) + rest, top - own_score
+        for k in range(count):
+            values[i + k] = math.log1p(lane(excess, k)) + lane(behind, k)
 
 
 @kernel

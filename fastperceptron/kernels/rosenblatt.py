@@ -4,9 +4,10 @@ import math
 
 from numpy import ndarray
 
+from .arithmetic import if_equal
 from .dense import GROUP, dot_group, rounding_bound
 from .jit import inlined, kernel
-from .lanes import lane, leading_above, load, signed_by_match, splat
+from .lanes import lane, leading_above, load
 from .layouts import Part, add_row, dot_in_order
 
 NON_FINITE = -1
@@ -25,7 +26,8 @@ def _skip_correct(
         if sparse is None:
             while i + GROUP <= len(targets):
                 sums, sizes = dot_group(dense, i, i + GROUP, w)
-                margins = signed_by_match(sums + splat(w[-1], 4), load(targets, i, 4), positive)
+                scores = sums + w[-1]
+                margins = if_equal(load(targets, i, 4), positive, scores, -scores)
                 bounds = rounding_bound(sizes, dense.shape[1])
                 correct = leading_above(margins, bounds)
                 if correct < GROUP:

@@ -1,4 +1,4 @@
-"""The sigmoid and its relatives, stable for every input and free of calls, so that loops vectorise.
+"""The sigmoid and its relatives, stable for every input, on scalars and on lanes.
 
 Everything goes through e = exp(−|z|), which lies in [0, 1] and so can neither overflow nor cancel.
 """
@@ -7,8 +7,11 @@ import math
 
 from numpy import ndarray
 
+from .arithmetic import Real, fma, if_less, polynomial, power_of_two
 from .jit import inlined, kernel
-from .lanes import fma, polynomial, power_of_two
+from .lanes import interleave, load_first, store_first
+
+WIDE = 16  # several registers at once, because one alone would wait on its own chain of steps
 
 _LOG2_E = 1 / math.log(2)
 # ln 2 in two parts. The first ends in 21 zero bits, so its product with the exponent is exact.
@@ -16,68 +19,100 @@ _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
 _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 # Adding this rounds to an integer, and leaves the biased exponent in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(2, 14))
-_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(1, 17))
+# Chebyshev fits of (exp(r) − 1 − r) / r² for |r| ≤ ln(2) / 2, good for float64 and for float32,
+# and of (2·atanh(s) / s − 2) / s² in s² ≤ 1/9.
+_EXP = (
+    0.5000000000000001,
+    0.16666666666666669,
+    0.041666666666624066,
+    0.008333333333330056,
+    0.0013888888917245787,
+    0.0001984126986307828,
+    2.4801521246131495e-05,
+    2.7557268421682613e-06,
+    2.7620112139572367e-07,
+    2.510040371657669e-08,
+)
+_EXP_SHORT = (
+    0.5,
+    0.166665769219854,
+    0.041666554532615786,
+    0.008363190325615149,
+    0.001392619766942992,
+)
+_ATANH = (
+    0.6666666666666666,
+    0.40000000000014585,
+    0.2857142856710876,
+    0.22222222717427864,
+    0.18181789436132859,
+    0.15385570064958623,
+    0.13314144209654935,
+    0.12001072809590713,
+    0.08800738486144674,
+    0.1616404561194353,
+)
 
 
 @inlined
-def exp_nonpositive(x: float) -> float:
-    """exp(x) for x ≤ 0. Results below the smallest normal float may be flushed to zero."""
-    x = -709.0 if x < -709.0 else x  # not max(): NaN must pass through
+def _exp(x: Real, series: tuple[float, ...]) -> Real:
+    x = if_less(x, -709.0, -709.0, x)
     biased = fma(x, _LOG2_E, _ROUNDER)
     exponent = biased - _ROUNDER
     r = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
     scale = power_of_two(biased)
-    return fma(fma(r * r, polynomial(r, _EXP_SERIES), r), scale, scale)
+    return fma(fma(r * r, polynomial(r, series), r), scale, scale)
 
 
 @inlined
-def log1p_unit(e: float) -> float:
-    """log(1 + e) for e in [0, 1], as 2·atanh(s) with the leading term taken out exactly."""
+def exp_nonpositive(x: Real) -> Real:
+    """exp(x) for x ≤ 0. Results below the smallest normal float may be flushed to zero."""
+    return _exp(x, _EXP)
+
+
+@inlined
+def sigmoid(z: Real, e: Real, factor: Real) -> Real:
+    """factor·σ(z). Multiplying first keeps the product off the path to the slow division."""
+    return if_less(z, 0.0, factor * e, factor) / (1.0 + e)
+
+
+@inlined
+def log_sigmoid(z: Real, e: Real) -> Real:
+    # log(1 + e) is 2·atanh(s), with the leading term taken out exactly.
     s = e / (2.0 + e)
-    return fma(-s, e - s * s * polynomial(s * s, _ATANH_SERIES), e)
-
-
-@inlined
-def sigmoid(z: float) -> float:
-    e = exp_nonpositive(-abs(z))
-    return (1.0 if z >= 0.0 else e) / (1.0 + e)
-
-
-@inlined
-def sigmoid_derivative(z: float) -> float:
-    e = exp_nonpositive(-abs(z))
-    return e / fma(e, 2.0 + e, 1.0)
-
-
-@inlined
-def log_sigmoid(z: float) -> float:
-    return (z if z < 0.0 else 0.0) - log1p_unit(exp_nonpositive(-abs(z)))
+    return if_less(z, 0.0, z, 0.0) - fma(-s, fma(-(s * s), polynomial(s * s, _ATANH), e), e)
 
 
 @kernel
-def map_sigmoid(z: ndarray, out: ndarray) -> None:
-    for i in range(len(z)):
-        out[i] = sigmoid(z[i] * 1.0)
+def map_sigmoid(scores: ndarray, out: ndarray) -> None:
+    for i in range(0, len(scores), WIDE):
+        count = min(WIDE, len(scores) - i)
+        z = load_first(scores, i, WIDE, count)
+        e = _exp(-abs(z), _EXP_SHORT) if out.itemsize == 4 else _exp(-abs(z), _EXP)
+        store_first(out, i, sigmoid(z, e, 1.0), count)
 
 
 @kernel
-def map_sigmoid_derivative(z: ndarray, out: ndarray) -> None:
-    for i in range(len(z)):
-        out[i] = sigmoid_derivative(z[i] * 1.0)
+def map_sigmoid_derivative(scores: ndarray, out: ndarray) -> None:
+    for i in range(0, len(scores), WIDE):
+        count = min(WIDE, len(scores) - i)
+        e = exp_nonpositive(-abs(load_first(scores, i, WIDE, count)))
+        store_first(out, i, e / fma(e, 2.0 + e, 1.0), count)
 
 
 @kernel
-def map_log_sigmoid(z: ndarray, out: ndarray) -> None:
-    for i in range(len(z)):
-        out[i] = log_sigmoid(z[i] * 1.0)
+def map_log_sigmoid(scores: ndarray, out: ndarray) -> None:
+    for i in range(0, len(scores), WIDE):
+        count = min(WIDE, len(scores) - i)
+        z = load_first(scores, i, WIDE, count)
+        store_first(out, i, log_sigmoid(z, exp_nonpositive(-abs(z))), count)
 
 
 @kernel
-def map_both_probabilities(z: ndarray, out: ndarray) -> None:
+def map_both_probabilities(scores: ndarray, out: ndarray) -> None:
     """Write σ(−z), σ(z) for each score. Subtracting one from 1 would lose the smaller."""
-    for i in range(len(z)):
-        e = exp_nonpositive(-abs(z[i]))
-        larger = 1.0 / (1.0 + e)
-        out[2 * i] = e * larger if z[i] >= 0.0 else larger
-        out[2 * i + 1] = larger if z[i] >= 0.0 else e * larger
+    for i in range(0, len(scores), WIDE):
+        count = min(WIDE, len(scores) - i)
+        z = load_first(scores, i, WIDE, count)
+        e = exp_nonpositive(-abs(z))
+        store_first(out, 2 * i, interleave(sigmoid(-z, e, 1.0), sigmoid(z, e, 1.0)), 2 * count)
