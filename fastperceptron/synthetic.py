@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import DTypeLike
 from .atomic import replacing
 from .data import arrow, limits
 from .data.resources import thread_count
-from .data.threads import map_in_order
+from .data.threads import map_in_order, sum_in_order
 from .errors import ParameterError
 
 _CHUNK_VALUES = 2**21
@@ -36,12 +35,12 @@ class _Points:
         seed: Any,
     ) -> None:
         for name, count in (("n_samples", n_samples), ("n_features", n_features)):
-            if not isinstance(count, Integral) or count < 1:
+            if not isinstance(count, int | np.integer) or count < 1:
                 raise ParameterError(f"{name} must be a positive whole number: {count!r}")
         limits.refuse_above(limits.MAX_DENSE_FEATURES, n_features, "n_features")
-        if not (isinstance(margin, Real) and 0 <= margin <= 1e30):
+        if not (0 <= margin <= 1e30):
             raise ParameterError(f"margin must be between 0 and 1e30: {margin!r}")
-        if not (isinstance(noise, Real) and 0 <= noise <= 1):
+        if not (0 <= noise <= 1):
             raise ParameterError(f"noise must be between 0 and 1: {noise!r}")
         self.dtype: Any = np.dtype(dtype)
         if self.dtype not in (np.float32, np.float64):
@@ -100,7 +99,7 @@ def make_separable(
             X[start + at : start + at + part.shape[1]] = part.T
         return len(labels)
 
-    sum(map_in_order(fill, points.starts, thread_count(None)))
+    sum_in_order(lambda start: [fill(start)], points.starts, thread_count(None))
     return (X, y, points.normal, points.offset) if return_hyperplane else (X, y)
 
 

@@ -36,7 +36,7 @@ def skewed(X, seed=2):
 def table(X, y=None, chunk=None):
     columns = {f"c{j}": np.ascontiguousarray(column) for j, column in enumerate(np.asarray(X).T)}
     whole = pa.table(columns | ({} if y is None else {"label": y}))
-    return pa.Table.from_batches(whole.to_batches(chunk))
+    return pa.Table.from_batches(whole.to_batches(chunk), whole.schema)
 
 
 def weights(model):

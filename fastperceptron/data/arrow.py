@@ -2,7 +2,7 @@
 
 import enum
 import math
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 class CellError(Exception):
     """A bad value, at a row of the batch in hand. The reader adds the file and the row number."""
 
-    def __init__(self, problem: str, row: int = 0, column: str | None = None) -> None:
+    def __init__(self, problem: str, row: SupportsInt = 0, column: str | None = None) -> None:
         super().__init__(problem, row, column)
         self.problem, self.row, self.column = problem, int(row), column
 

@@ -21,10 +21,10 @@ from .threads import map_in_order
 
 _FEW_CLASSES = 16  # up to here, a comparison for each class beats sorting
 _CHUNK_ROWS = 2**18
-Values = ndarray | pa.Array
+Values = Any  # a NumPy or Arrow array
 
 
-def _code_dtype(n_classes: int) -> type:
+def _code_dtype(n_classes: int) -> type[np.uint8 | np.uint16]:
     return np.uint8 if n_classes <= 256 else np.uint16
 
 
@@ -78,8 +78,8 @@ def _factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]
         guess = np.unique(values[:: len(values) // 256 + 1])
         is_finite = guess.dtype.kind != "f" or np.isfinite(guess).all()
         guess = guess if is_finite else guess[:0]
-    if len(guess) and (codes := _match(values, guess)) is not None:
-        return guess, codes
+    if len(guess) and (matched := _match(values, guess)) is not None:
+        return guess, matched
     _refuse_non_finite(values, "label")
     classes, codes = np.unique(values, return_inverse=True)
     return classes, codes.astype(_code_dtype(len(classes)))

@@ -1,5 +1,6 @@
 """Column statistics that merge, and the standard coordinates that follow from them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy import ndarray
 
 from ..errors import NonFiniteError
 from ..kernels import dense, sparse
+from ..kernels.coordinates import choose_scaling, merge_moments
 from .block import Block
 from .rows import Rows, Scaling
 
@@ -15,42 +17,43 @@ _PIECE_ENTRIES = 2**16
 
 class Moments(NamedTuple):
     weight: float
-    nonzero: ndarray  # the weight of each column's non-zero values
-    mean: ndarray
-    spread: ndarray  # Σ weight·(x − mean)²
+    table: ndarray  # its rows are the three properties below
+
+    @property
+    def nonzero(self) -> ndarray:
+        """The weight of each column's non-zero values."""
+        return self.table[0]
+
+    @property
+    def mean(self) -> ndarray:
+        return self.table[1]
+
+    @property
+    def spread(self) -> ndarray:
+        """Σ weight·(x − mean)²."""
+        return self.table[2]
 
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
         if not (self.weight and other.weight):
             return self if self.weight else other
-        weight = self.weight + other.weight
-        gap = other.mean - self.mean
-        step = gap * (other.weight / weight)
-        spread = self.spread + other.spread + gap * step * self.weight
-        return Moments(weight, self.nonzero + other.nonzero, self.mean + step, spread)
+        merge_moments(table := self.table.copy(), self.weight, other.table, other.weight)
+        return Moments(self.weight + other.weight, table)
 
     def scaling(self, n_numeric: int, *, center: bool, n_dense: int = 0) -> Scaling:
         """Give each column values near ±1.
 
-        Past the first `n_dense` columns, only those that are largely non-zero are centred, so sparse
-        rows stay sparse. The rest are scaled by their non-zero values, which keeps a rare feature
-        from dominating its rows. Category codes, from `n_numeric` on, stay as they are.
+        Past the first `n_dense` columns, only those that are largely non-zero are centred, so
+        sparse rows stay sparse. The rest are scaled by their non-zero values, which keeps a rare
+        feature from dominating its rows. Category codes, from `n_numeric` on, stay as they are.
         """
-        offset = self.mean * self.mean * self.weight
-        if not np.isfinite(offset + self.spread).all():
+        out, counts = (
+            np.empty((2, self.table.shape[1])),
+            (n_dense * center, n_numeric * center, n_numeric),
+        )
+        norm = choose_scaling(self.table, self.weight, *counts, out)
+        if not math.isfinite(norm):
             raise NonFiniteError
-        centred = 3 * offset > self.spread if center else np.zeros(len(offset), bool)
-        centred[:n_dense] = center
-        centred[n_numeric:] = False
-        size = np.where(centred, self.spread, self.spread + offset)
-        counted = np.where(centred, self.weight, self.nonzero)
-        scale = np.sqrt(np.divide(counted, size, out=np.ones(len(size)), where=size > 1e-300))
-        scale[n_numeric:] = 1.0
-        return Scaling(self.mean * centred, scale)
-
-    def mean_norm(self, scaling: Scaling) -> float:
-        """Return the mean of ‖x‖² in the given coordinates."""
-        squares = self.spread / self.weight + (self.mean - scaling.shift) ** 2
-        return float((squares * scaling.scale * scaling.scale).sum())
+        return Scaling(out[0], out[1], norm)
 
 
 def block_moments(block: Block) -> Moments:
@@ -59,7 +62,7 @@ def block_moments(block: Block) -> Moments:
     weight = float(weights.sum()) if len(weights) else float(rows.count)
     sums, pivot = np.zeros((3, rows.width)), np.zeros(rows.width)
     if not weight:
-        return Moments(0.0, *sums)
+        return Moments(0.0, sums)
     first = int(weights.argmax()) if len(weights) else 0
     if rows.sparse is not None:
         _add_sparse(rows.sparse, weights, first, weight, pivot, sums)
@@ -73,7 +76,8 @@ def block_moments(block: Block) -> Moments:
         pivot[:d] = rows.dense[first]
         dense.add_moments(rows.dense, weights, pivot, sums)
     gap = sums[1] / weight
-    return Moments(weight, sums[0], pivot + gap, np.maximum(sums[2] - sums[1] * gap, 0.0))
+    sums[1], sums[2] = pivot + gap, np.abs(sums[2] - sums[1] * gap)
+    return Moments(weight, sums)
 
 
 def _add_sparse(

@@ -104,7 +104,7 @@ class Planner:
         for name, kind in self.kinds.items():
             shape = found.get((Shape, name))
             if kind is Kind.VECTOR:
-                encoding.vectors.append(VectorColumn(name, shape.width))
+                encoding.vectors.append(VectorColumn(name, found[Shape, name].width))
             elif kind is Kind.TEXT:
                 encoding.categories.append(CategoryColumn(name, self._value_kind(name), [], []))
             elif kind is Kind.NUMBER or (shape and shape.width):

@@ -107,10 +107,9 @@ def _matrix_dataset(
     source: MatrixSource, encoder: Encoder, supervision: Supervision, connect: Connect
 ) -> Dataset:
     n_rows, width = source.n_rows, source.width
-    shape = (0, width, source.matrix.nnz / n_rows) if source.is_sparse else (width, width, width)
-    tally = supervision.tally(None, slice(0, n_rows))
-    plan = Plan(encoder, supervision)
-    return Dataset(n_rows, width, *shape, tally, executor=connect(source, []), plan=plan)
+    n_dense, entries = (0, source.matrix.nnz / n_rows) if source.is_sparse else (width, width)
+    tally, plan = supervision.tally(None, slice(0, n_rows)), Plan(encoder, supervision)
+    return Dataset(n_rows, width, n_dense, width, entries, tally, [], connect(source, []), plan)
 
 
 def _survey(

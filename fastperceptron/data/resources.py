@@ -1,5 +1,6 @@
 """How many threads and how much memory a call may use."""
 
+import functools
 import os
 import re
 import threading
@@ -10,14 +11,20 @@ MEGABYTE = 2**20
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
+@functools.lru_cache(maxsize=8)
+def _parse_text(size: str) -> int:
+    if not (match := _SIZE.fullmatch(size)):
+        return 0
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
 def parse_bytes(size: float | str) -> int:
     """Read bytes, or text such as "256MB" (10⁶ bytes each) or "2 GiB" (2³⁰)."""
     if isinstance(size, str):
-        if match := _SIZE.fullmatch(size):
-            number, prefix, binary = match.groups()
-            power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-            if count := int(float(number) * (1024 if binary else 1000) ** power):
-                return count
+        if count := _parse_text(size):
+            return count
     elif hasattr(size, "__float__") and 1 <= size < 2**63:
         return int(size)
     raise ParameterError(f'memory_limit must be a number of bytes or text like "256MB": {size!r}')

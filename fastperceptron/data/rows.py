@@ -1,12 +1,14 @@
 """A run of encoded rows, and the Python face of the kernels that need no labels."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from ..kernels import blocks, columns, dense, sparse
+from ..kernels import blocks, columns, coordinates, dense, sparse
 from ..kernels.columns import Columns
 from ..kernels.lanes import COLUMN_DTYPES
 from ..kernels.sparse import Sparse
@@ -50,18 +52,15 @@ class Scaling(NamedTuple):
 
     shift: ndarray
     scale: ndarray
+    mean_norm: float = math.nan  # of ‖x‖² afterwards, where it is known
 
     def to_raw(self, weights: ndarray) -> ndarray:
         """Express weights, with the intercept last, in the columns' own units."""
-        raw = weights.copy()
-        raw[:, :-1] *= self.scale
-        raw[:, -1] -= np.einsum("kd,d->k", raw[:, :-1], self.shift)
+        coordinates.to_raw(raw := weights.copy(), self.shift, self.scale)
         return raw
 
     def from_raw(self, raw: ndarray) -> ndarray:
-        weights = raw.copy()
-        weights[:, -1] += np.einsum("kd,d->k", raw[:, :-1], self.shift)
-        weights[:, :-1] /= self.scale
+        coordinates.from_raw(weights := raw.copy(), self.shift, self.scale)
         return weights
 
     def gradient_from_raw(self, raw: ndarray) -> ndarray:
@@ -69,6 +68,11 @@ class Scaling(NamedTuple):
         gradient[:, :-1] -= raw[:, -1:] * self.shift
         gradient[:, :-1] *= self.scale
         return gradient
+
+
+@functools.lru_cache(maxsize=2)
+def _identity(width: int) -> tuple[ndarray, ndarray]:
+    return np.zeros(width), np.ones(width)
 
 
 class Rows:
@@ -140,7 +144,7 @@ class Rows:
                 source, picks = in_row_order(source[picks]), np.arange(len(picks))
             kernel, narrow = dense.take, scaling is None and np.can_cast(source.dtype, np.float32)
         out = np.empty((len(picks), d), np.float32 if narrow else np.float64)
-        kernel(source, picks, *(scaling or (np.zeros(d), np.ones(d))), out)
+        kernel(source, picks, *(scaling or _identity(d))[:2], out)
         out.setflags(write=False)
         return out
 
@@ -187,7 +191,7 @@ class Rows:
         return out
 
     def squared_lengths(self, start: float) -> ndarray:
-        return self.norms(np.zeros(self.n_dense), np.ones(self.width), start)
+        return self.norms(*_identity(self.width), start)
 
     def weighted_sum(self, steps: ndarray) -> ndarray:
         """Return Σ steps[i]·(xᵢ, 1)."""

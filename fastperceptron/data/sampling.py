@@ -1,5 +1,6 @@
 """Random rows from all over the data."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,8 @@ def join_picked(parts: list[Picked]) -> Picked:
     return Picked(join_blocks([p.block for p in parts]), np.concatenate([p.numbers for p in parts]))
 
 
-class _Draw(NamedTuple):
+@dataclass
+class _Draw:
     chances: ndarray  # for each class
     seed: int
 

@@ -214,7 +214,7 @@ def _nulls(table: ndarray, nulls: ndarray | None) -> Nulls:
 
 
 def _counter(values: ndarray, first_row: int, source: Source) -> Counter | None:
-    def begins_file(row: int) -> bool:
+    def begins_file(row: Any) -> bool:
         place = source.file_of(first_row + row)
         return place is not None and place[1] == 0
 

@@ -25,7 +25,7 @@ def _checksums(block: Block) -> list[int]:
     for piece in block.pieces(2**20 * block.rows.count // (block.rows.entries + 1) + 1):
         copy = piece.take(np.arange(piece.rows.count))
         arrays = [copy.rows.dense, *(copy.rows.sparse or ()), copy.targets, copy.weights]
-        sums += [zlib.crc32(array) for array in arrays if array is not None and array.size]
+        sums += [zlib.crc32(array.data) for array in arrays if array is not None and array.size]
     return sums
 
 

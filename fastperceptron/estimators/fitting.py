@@ -192,7 +192,8 @@ class Call:
             raise ParameterError("validation must be (X, y) or (X, y, sample_weight)")
         known = known._replace(encoding=with_means(known.encoding, self._datasets[0]))
         try:
-            return self._prepare(*(*given, None)[:3], known, False, cleanup)[0]
+            X, y, sample_weight = (*given, None)[:3]
+            return self._prepare(X, y, sample_weight, known, False, cleanup)[0]
         except DataError as error:
             raise DataError(f"in the validation data: {error}") from None
 

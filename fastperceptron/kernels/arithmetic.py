@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numba.extending import lower_builtin, type_callable
 
 from .lanes import Lanes, broadcast, call, primitive, suffix
@@ -24,7 +25,7 @@ def _lowering(build: Build) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result, operands = signature.return_type, []
         for value, kind in zip(args, signature.args, strict=True):
-            is_tuple = isinstance(kind, types.UniTuple)
+            is_tuple = isinstance(kind, UniTuple)
             for item in cgutils.unpack_tuple(builder, value) if is_tuple else [value]:
                 if not isinstance(kind, Lanes):
                     item = context.cast(

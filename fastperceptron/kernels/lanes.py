@@ -275,7 +275,7 @@ def interleave(typing: Any, a: Any, b: Any) -> Any:
     """a₀, b₀, a₁, b₁, …"""
     order = [k // 2 + k % 2 * a.width for k in range(2 * a.width)]
     return Lanes(2 * a.width)(a, b), lambda context, builder, _, args: _shuffle(
-        builder, *args, order
+        builder, args[0], args[1], order
     )
 
 

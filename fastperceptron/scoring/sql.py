@@ -53,20 +53,19 @@ def _category_term(column: CategoryColumn, w: ndarray, missing: str) -> str:
     name = quoted(column.name)
     weights = dict(zip(column.levels, w[column.slots].tolist(), strict=True))
     if_null = "NULL" if missing == "error" else _number(weights.pop(None, 0.0))
-    if column.kind == "text":
-        subject, spell = f"CAST({name} AS TEXT)", _literal
-    else:
-        subject, spell = (
-            name,
-            lambda text: text.upper() if column.kind == "bool" else _literal(_parsed(text)),
-        )
-    cases = " ".join(f"WHEN {spell(level)} THEN {_number(x)}" for level, x in weights.items())
+    subject = f"CAST({name} AS TEXT)" if column.kind == "text" else name
+    cases = " ".join(
+        f"WHEN {_level(level, column.kind)} THEN {_number(x)}" for level, x in weights.items()
+    )
     present = f"CASE {subject} {cases} ELSE 0e0 END" if cases else "0e0"
     return f"CASE WHEN {name} IS NULL THEN {if_null} ELSE {present} END"
 
 
-def _parsed(text: str) -> float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)
+def _level(text: Any, kind: str) -> str:
+    """Undo the spelling of a category as text."""
+    if kind == "number":
+        return _literal(int(text) if text.lstrip("-").isdigit() else float(text))
+    return _literal(text == "true" if kind == "bool" else text)
 
 
 def _score(encoding: Encoding, numbers: Sequence[NumberColumn], w: ndarray) -> str:

@@ -13,10 +13,12 @@ _TOLERATED_GROWTH = 2.0
 def standardise(dataset: Dataset, settings: Settings, state: State) -> tuple[Moments, Scaling]:
     """Measure the columns. A stream's batch is added to those before it, unless it repeats them."""
     moments, known = dataset.map(block_moments), state.columns
+    rows = float(dataset.tally.counts.sum())
     if settings.streaming and known is not None:
-        earlier = Moments(state.scalars["weight"], *known[:3])
+        earlier = Moments(state.scalars["weight"], known[:3])
         repeats = earlier.weight == moments.weight and (earlier.mean == moments.mean).all()
         moments = earlier if repeats else earlier + moments
+        rows = state.scalars["rows"] + (0 if repeats else rows)
     scaling = moments.scaling(dataset.n_numeric, center=settings.fit_intercept)
     if known is not None:
         # A weight learnt while its column seemed narrow would swamp the rest once it proves wide.
@@ -26,6 +28,6 @@ def standardise(dataset: Dataset, settings: Settings, state: State) -> tuple[Mom
                 damped = state.iterates[name] = weights.copy()
                 damped[:, :-1] *= kept
                 damped[:, -1] += (weights - damped)[:, :-1] @ known[1] * settings.fit_intercept
-    state.columns = np.array([*moments[1:], scaling.scale])
-    state.scalars["weight"] = moments.weight
+    state.columns = np.concatenate([moments.table, scaling.scale[None]])
+    state.scalars.update(weight=moments.weight, rows=rows)
     return moments, scaling

@@ -1,6 +1,9 @@
 """A quadratic model whose Hessian is a matrix, estimated from rows drawn by their curvature."""
 
+import functools
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +15,30 @@ from ..data.moments import Moments
 from ..data.rows import Scaling
 from ..data.sampling import draw
 from ..errors import NonFiniteError
+from ..kernels.cholesky import solve_in_place
 from ..kernels.losses import Loss, SoftmaxLoss, differentiate_scores
 from .lasso import minimise_quadratic
-from .objective import Objective, Probe, most_curvature
+from .objective import Objective, Probe
 
 MAX_MATRIX_SIZE = 2100  # weights; past this no square matrix is built
 _DAMPING = 1e-12  # keeps duplicated columns solvable; just above the rounding of the sums
+_MOST_WITHOUT_LAPACK = 512
 _PIECE_ENTRIES = 2**19
+
+
+class Outlook(NamedTuple):
+    """What is known of the data before the first pass."""
+
+    moments: Moments
+    diagonal: ndarray | None = None  # of the loss's Hessian at the start, summed over the outputs
+    is_tame: bool = False  # a sample showed neither a rare column nor an outlying row
+
+
+def _solve(matrix: ndarray, right: ndarray) -> ndarray:
+    if len(right) > _MOST_WITHOUT_LAPACK:
+        return np.linalg.solve(matrix, right)
+    solve_in_place(matrix.copy(), _DAMPING, solution := right.copy())
+    return solution
 
 
 def pass_cost(dataset: Dataset, outputs: int) -> float:
@@ -60,20 +80,25 @@ def _couplings(loss: Loss, block: Block, weights: ndarray) -> Iterator[tuple[int
         yield from ((a, a, np.abs(s) * (1 - np.abs(s))) for a, s in enumerate(slopes))
 
 
-class _HessianProbe(NamedTuple):
+@dataclass
+class _HessianProbe:
     """Σ curvature·xxᵀ about a centre, over all rows or an unbiased sample of them."""
 
     loss: Loss
     centring: Scaling
     factors: ndarray | None  # a row's chance is its curvature times (these·x² + base)
-    base: float
+    base: float  # 0: take every row
     seed: int
 
     def __call__(self, block: Block, weights: ndarray, curvatures: ndarray) -> ndarray:
-        picks, chances = np.arange(block.rows.count), 1.0
-        if self.factors is not None:
-            every_chance = block.rows.norms(self.centring.shift, self.factors, self.base)
-            every_chance *= curvatures
+        chances: ndarray | float = 1.0
+        if not self.base:
+            picks = np.arange(block.rows.count)
+        else:
+            shares: ndarray | float = self.base
+            if self.factors is not None:
+                shares = block.rows.norms(self.centring.shift, self.factors, self.base)
+            every_chance = shares * curvatures
             picks = draw(block, every_chance, self.seed)
             chances = np.minimum(every_chance[picks], 1.0)
             curvatures = curvatures[picks] / chances
@@ -94,11 +119,15 @@ class _HessianProbe(NamedTuple):
         return grams
 
 
+@functools.lru_cache(maxsize=1)
+def _lower_triangle(size: int) -> ndarray:
+    return np.tri(size, dtype=bool)
+
+
 def _assemble(grams: ndarray) -> ndarray:
     """Softmax has −pₐ·p_b off the diagonal, and rows that sum to zero."""
     outputs, _, size, _ = grams.shape
-    lower = np.arange(size)[:, None] >= np.arange(size)
-    grams = np.where(lower, grams, grams.swapaxes(2, 3))
+    grams = np.where(_lower_triangle(size), grams, grams.swapaxes(2, 3))
     if outputs == 1:
         return grams[0, 0]
     own = np.arange(outputs)
@@ -115,19 +144,23 @@ class MatrixModel:
     safety = 0.25  # the share of the tolerance that the predicted gain must fall below
 
     def __init__(
-        self, objective: Objective, dataset: Dataset, moments: Moments, held: ndarray, seed: int
+        self, objective: Objective, dataset: Dataset, outlook: Outlook, held: ndarray, seed: int
     ) -> None:
         self.objective, self.dataset, self.held, self.seed = objective, dataset, held, seed
-        center = objective.fit_intercept
+        (moments, diagonal, self._is_tame), center = outlook, objective.fit_intercept
         shift = moments.scaling(dataset.n_numeric, center=center, n_dense=dataset.n_dense).shift
         self.centring = Scaling(shift, np.ones(dataset.width))
         self.rows = sample_size(dataset, objective.loss, len(held))
-        squares = moments.spread + moments.weight * (moments.mean - shift) ** 2
-        # The loss's own curvature along each weight, summed over the outputs.
-        self.diagonal = most_curvature(objective.loss) * np.append(squares, moments.weight)
+        if diagonal is None:
+            squares = moments.spread + moments.weight * (moments.mean - shift) ** 2
+            shares = dataset.tally.weights / dataset.total_weight
+            at_null = (1 - shares @ shares) / (1 + (len(held) == 1)) or 1.0
+            diagonal = at_null * np.append(squares, moments.weight)
+        self.diagonal = diagonal
         self._l2 = np.zeros(held.shape)
         self._l2[:, :-1] = objective.l2
         self._last_gain = np.inf
+        self._flat, self._noise = np.zeros(held.shape, bool), (1e-14 * shift) ** 2
 
     @property
     def is_exact(self) -> bool:
@@ -136,12 +169,17 @@ class MatrixModel:
     def probe(self) -> Probe:
         if self.is_exact:
             return _HessianProbe(self.objective.loss, self.centring, None, 0.0, 0)
+        self.seed += 1
+        if self._is_tame:
+            chance_by_curvature = self.rows / self.diagonal[-1]
+            return _HessianProbe(
+                self.objective.loss, self.centring, None, chance_by_curvature, self.seed
+            )
         # Weighing a row by its share of each column's curvature keeps rare columns in the sample.
         own, total, d = self.diagonal[:-1], self.diagonal[-1], self.dataset.n_dense
         sizes = np.maximum(own + self.objective.l2, 1e-200)
         per_share = self.rows / ((own / sizes).sum() + 1)
         sizes[d:] += total * self.centring.shift[d:] ** 2
-        self.seed += 1
         chance = per_share / sizes, per_share / total
         return _HessianProbe(self.objective.loss, self.centring, *chance, self.seed)
 
@@ -150,19 +188,18 @@ class MatrixModel:
         is_far = gain > 0.02 * value
         is_slow = not is_far and gain > 0.15 * self._last_gain
         self._last_gain = np.inf if is_slow or is_far else gain
-        self.rows *= 3 if is_slow or struggled else 1
+        if is_slow or struggled:
+            self.rows, self._is_tame = 3 * self.rows, False
         return self.probe() if is_far or is_slow or struggled or self.is_exact else None
 
     def refresh(self, grams: ndarray) -> None:
         hessian = _assemble(grams)
         own = hessian.diagonal().reshape(self.held.shape)
         self.diagonal = own.sum(axis=0) + 1e-300
-        if not np.isfinite(self.diagonal).all():
+        if not math.isfinite(self.diagonal.sum()):
             raise NonFiniteError
         # A constant column's gradient is rounding noise, and dividing by zero would amplify it.
-        self._flat = np.zeros(own.shape, bool)
-        self._flat[:, :-1] = own[:, :-1] <= own[:, -1:] * (1e-14 * self.centring.shift) ** 2
-        self._flat[:, :-1] &= self.centring.shift != 0
+        np.less(own[:, :-1], own[:, -1:] * self._noise, out=self._flat[:, :-1])
         sizes = own + self._l2
         self._units = np.where(self.held | (sizes < 1e-290), 0.0, 1 / np.sqrt(sizes)).ravel()
         self._hessian = hessian * self._units
@@ -191,11 +228,12 @@ class MatrixModel:
             moved = ((end - start) * self._units).reshape(weights.shape)
             centred = np.where((end.reshape(weights.shape) == 0) & (l1 > 0), -weights, moved)
         else:
-            scaled = np.linalg.solve(self._hessian, -slope)
+            scaled = _solve(self._hessian, -slope)
             gain = -0.5 * (scaled @ slope)
             if self.is_exact and not self.objective.is_penalised:
                 # Where columns repeat, rounding over the damping would pick among equal optima.
-                scaled -= _DAMPING * np.linalg.solve(self._hessian, scaled)
+                for _ in range(2):
+                    scaled -= _DAMPING * _solve(self._hessian, scaled)
             centred = (scaled * self._units).reshape(weights.shape)
         return self.centring.to_raw(centred), abs(float(gain))
 

@@ -1,7 +1,7 @@
 """Full-batch gradient descent: w −= rate·mean(slope·x), once a pass."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,8 @@ _SAMPLE_ENTRIES = 2**18
 _POWER_STEPS = 12
 
 
-class _DrawByNorm(NamedTuple):
+@dataclass
+class _DrawByNorm:
     scaling: Scaling
     chance_per_norm: float
 
@@ -41,7 +42,7 @@ class _DrawByNorm(NamedTuple):
 
 def _largest_eigenvalue(dataset: Dataset, moments: Moments, scaling: Scaling) -> float:
     """Estimate that of mean(x·xᵀ) by power iteration. Long rows are sure to be in the sample."""
-    trace = moments.mean_norm(scaling) + 1
+    trace = scaling.mean_norm + 1
     size = max(_SAMPLE_ENTRIES / (moments.nonzero.sum() / moments.weight + 8), 256)
     sample = join_blocks(dataset.map(_DrawByNorm(scaling, size / trace / dataset.total_weight)))
     vector = np.random.default_rng(0).normal(0.5, size=dataset.width + 1)

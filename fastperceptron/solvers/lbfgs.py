@@ -33,7 +33,7 @@ class DiagonalModel:
         )
         self._refreshed_at = np.inf
         bound = most_curvature(objective.loss)
-        self.refresh(moments._replace(weight=moments.weight * bound, spread=moments.spread * bound))
+        self.refresh(Moments(moments.weight * bound, moments.table * [[bound], [1], [bound]]))
 
     def probe(self) -> Probe | None:
         return None

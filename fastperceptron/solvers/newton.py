@@ -1,5 +1,6 @@
 """Newton's method with a line search, on a quadratic model that suits the data's width."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,9 +8,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..data.dataset import Dataset
-from ..data.moments import Moments
 from ..errors import NonFiniteError
-from .curvature import MatrixModel, matrix_cost, pass_cost
+from .curvature import MatrixModel, Outlook, matrix_cost, pass_cost
 from .lbfgs import DiagonalModel
 from .objective import Evaluation, Objective, Probe
 
@@ -30,6 +30,7 @@ class Progress(NamedTuple):
     weights: ndarray
     found: Evaluation
     verdict: str | None = None
+    diagonal: ndarray | None = None  # of the matrix that the optimum was found with
 
 
 def visit(objective: Objective, dataset: Dataset, weights: ndarray, probe: Probe | None) -> Point:
@@ -48,7 +49,7 @@ def _shorter(length: float, gain: float, rise: float) -> float:
 def minimise(
     objective: Objective,
     dataset: Dataset,
-    moments: Moments,
+    outlook: Outlook,
     start: ndarray,
     fallback: ndarray,
     held: ndarray,
@@ -66,9 +67,9 @@ def minimise(
     passes_to_matrix = price / (pass_cost(dataset, outputs) + 1e5)
     model: MatrixModel | DiagonalModel
     if passes_to_matrix < 8 or price < 3e6:
-        model, passes_to_matrix = MatrixModel(objective, dataset, moments, held, seed), np.inf
+        model, passes_to_matrix = MatrixModel(objective, dataset, outlook, held, seed), np.inf
     else:
-        model = DiagonalModel(objective, moments, held)
+        model = DiagonalModel(objective, outlook.moments, held)
     here = visit(objective, dataset, start, model.probe())
     if start is not fallback and here.value > _entropy_bound(objective, dataset, outputs):
         yield Progress(fallback, here.found)
@@ -82,12 +83,13 @@ def minimise(
             model.refresh(here.found.curvature)
             here = here._replace(found=here.found._replace(curvature=None))
         step, gain = model.step(here.weights, here.gradient)
-        if not np.isfinite(gain):
+        if not math.isfinite(gain):
             raise NonFiniteError
         # A perfect regression has no loss to be relative to: there, the scores' rounding is the end.
         floor = 1e-28 * float(np.einsum("kd,kd,d->", here.weights, here.weights, model.diagonal))
         if gain <= model.safety * tol * here.value + floor:
-            yield Progress(here.weights + step, here.found, "optimum")
+            diagonal = model.diagonal if isinstance(model, MatrixModel) else None
+            yield Progress(here.weights + step, here.found, "optimum", diagonal)
             return
         if idle >= 3:
             is_near = gain <= max(tol, 1e-9) * here.value + 1e8 * floor
@@ -95,7 +97,7 @@ def minimise(
             return
         yield Progress(here.weights, here.found)
         if (passes_to_matrix := passes_to_matrix - 1) < 0:
-            model, passes_to_matrix = MatrixModel(objective, dataset, moments, held, seed), np.inf
+            model, passes_to_matrix = MatrixModel(objective, dataset, outlook, held, seed), np.inf
             here = visit(objective, dataset, here.weights, model.probe())
             continue
         probe, length = model.next_probe(gain, here.value, struggled), 1.0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,10 +47,13 @@ class Evaluation(NamedTuple):
     curvature: Any  # what the probe found
 
     def __add__(self, other: "Evaluation") -> "Evaluation":  # type: ignore[override]
-        return Evaluation(*(a if a is None else a + b for a, b in zip(self, other, strict=True)))
+        curvature = None if self.curvature is None else self.curvature + other.curvature
+        sums = self.loss + other.loss, self.doubtful + other.doubtful, self.weight + other.weight
+        return Evaluation(*sums, self.gradient + other.gradient, curvature)
 
 
-class _Evaluate(NamedTuple):
+@dataclass
+class _Evaluate:
     loss: Loss
     weights: ndarray
     probe: Probe | None

@@ -9,11 +9,11 @@ from numpy import ndarray
 
 from ..data.block import Block, join_blocks
 from ..data.dataset import Dataset
-from ..data.moments import Moments, block_moments
+from ..data.moments import block_moments
 from ..data.rows import Rows
 from ..data.sampling import sample
 from ..kernels.losses import SoftmaxLoss
-from .curvature import MAX_MATRIX_SIZE, pass_cost
+from .curvature import MAX_MATRIX_SIZE, Outlook, pass_cost
 from .newton import Progress, minimise
 from .objective import Objective, best_intercepts
 from .state import Report, Settings, State
@@ -34,17 +34,24 @@ def _held_weights(objective: Objective, dataset: Dataset, shape: tuple[int, ...]
 
 def _start_from_sample(
     objective: Objective, dataset: Dataset, size: int, null: ndarray, held: ndarray, seed: int
-) -> tuple[ndarray, Moments]:
+) -> tuple[ndarray, Outlook]:
     block = sample(dataset, size, seed).block
-    part = dataset.of_block(block, parts=4 if block.rows.entries > 2**21 else 1)
+    part = dataset.of_block(block, parts=2 if block.rows.entries > 2**19 else 1)
     moments = part.map(block_moments)
     # A rare column's few rows stand for many here, and would be fitted with wild confidence.
     rare = moments.nonzero < 0.05 * moments.weight
-    scale = moments.scaling(dataset.n_numeric, center=False).scale
-    l2 = objective.l2 + rare * (moments.weight / block.rows.count) / scale**2
-    cautious = objective._replace(l2=l2) if rare.any() else objective
-    steps = minimise(cautious, part, moments, null, null, held, 0.4 * null.size / size, seed)
-    return deque(islice(steps, 40), maxlen=1)[0].weights, moments
+    shift, scale, _ = moments.scaling(dataset.n_numeric, center=True, n_dense=dataset.n_dense)
+    is_tame = block.rows.sparse is None and not rare.any() and moments.spread.all()
+    is_tame = is_tame and block.rows.norms(shift, scale**2).max() < 8 * (dataset.width + 10)
+    if rare.any():
+        scale = moments.scaling(dataset.n_numeric, center=False).scale
+        objective = objective._replace(
+            l2=objective.l2 + rare * (moments.weight / block.rows.count) / scale**2
+        )
+    outlook = Outlook(moments, None, bool(is_tame))
+    steps = minimise(objective, part, outlook, null, null, held, 0.4 * null.size / size, seed)
+    last = deque(islice(steps, 40), maxlen=1)[0]
+    return last.weights, outlook._replace(diagonal=last.diagonal)
 
 
 def _in_row_span(
@@ -92,13 +99,11 @@ def descend(
         and size * dataset.row_entries <= _SAMPLE_ENTRIES
         and not is_given
     ):
-        start, moments = _start_from_sample(objective, dataset, size, null, held, seed)
+        start, outlook = _start_from_sample(objective, dataset, size, null, held, seed)
     else:
-        start, moments = (
-            np.where(held, null, start) if is_given else null,
-            dataset.map(block_moments),
-        )
-    steps = minimise(objective, dataset, moments, start, null, held, tol, seed)
+        start = np.where(held, null, start) if is_given else null
+        outlook = Outlook(dataset.map(block_moments))
+    steps = minimise(objective, dataset, outlook, start, null, held, tol, seed)
     progress = None
     for progress in islice(steps, _passes_before_span(objective, dataset, len(start))):
         yield progress
@@ -115,7 +120,9 @@ def solve(
     if settings.refines and pass_cost(dataset, len(state.weights)) <= _CHEAP_PASS:
         tol = 1e-14
     state.iterates, state.columns, state.steps = {}, None, dataset.n_rows
-    for weights, found, verdict in descend(objective, dataset, state.weights, tol, settings.seed):
+    for weights, found, verdict, _ in descend(
+        objective, dataset, state.weights, tol, settings.seed
+    ):
         if isinstance(objective.loss, SoftmaxLoss):
             # Adding one vector to every class changes no probability: pick the centred solution.
             free = slice(-1 if objective.is_penalised else 0, None)

@@ -1,6 +1,6 @@
 """The textbook perceptron: Rosenblatt's rule, epoch after epoch. One-vs-rest for more classes."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 
 import numpy as np
@@ -40,7 +40,7 @@ def cycle(
     return mistakes[:done]
 
 
-def solve(dataset: Dataset, settings: Settings, state: State) -> Iterator[Report]:
+def solve(dataset: Dataset, settings: Settings, state: State) -> Generator[Report, None, None]:
     """With no learning rate, the steps are taken in standard coordinates."""
     classes = positives(len(dataset.tally.classes)).tolist()
     scaling = standardise(dataset, settings, state)[1] if settings.learning_rate is None else None

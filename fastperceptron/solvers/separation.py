@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -39,7 +40,8 @@ class Scan(NamedTuple):
         return Scan(self.mistakes + other.mistakes, self.near + other.near)
 
 
-class _Scanner(NamedTuple):
+@dataclass
+class _Scanner:
     """Counts mistakes, and picks rows whose margin is within each output's band."""
 
     classes: ndarray
@@ -183,7 +185,7 @@ def _fit_log_loss(
         )
         adopt(deque(islice(steps, 1000), maxlen=1)[0].weights)
         return
-    for weights, found, _ in islice(
+    for weights, found, *_ in islice(
         optimum.descend(objective, dataset, start, 1e-4, settings.seed), 200
     ):
         if weights[:, :-1].any():
@@ -225,7 +227,7 @@ def solve(dataset: Dataset, settings: Settings, state: State) -> Iterator[Report
         sizes = np.abs(first.block.rows.scores(state.weights)).mean(axis=1, keepdims=True)
         state.weights = np.ldexp(state.weights, 8 - np.frexp(sizes)[1])
     yield from _fit_log_loss(dataset, settings, state, failed, first, scaling)
-    mistakes = int(_scan(dataset, state.weights).mistakes.sum())
+    wrong = int(_scan(dataset, state.weights).mistakes.sum())
     verdicts = {search.verdict for search in searches}
     verdict = next(v for v in ("not_separable", "max_iter", "plateau") if v in verdicts)
-    yield Report({"mistakes": mistakes}, verdict if mistakes else "separated")
+    yield Report({"mistakes": wrong}, verdict if wrong else "separated")

@@ -38,16 +38,21 @@ def _period(dataset: Dataset, settings: Settings, moments: Moments | None, least
 
 
 def _automatic_schedule(
-    objective: Objective, dataset: Dataset, settings: Settings, moments: Moments, scaling: Scaling
+    objective: Objective,
+    dataset: Dataset,
+    settings: Settings,
+    moments: Moments,
+    scaling: Scaling,
+    rows: float,
 ) -> Schedule:
     """Start near the largest stable rate and let it fall as 1/√t. The average removes the noise."""
-    norm = moments.mean_norm(scaling) + 1
-    mean_weight = dataset.total_weight / dataset.tally.counts.sum()
+    norm = scaling.mean_norm + 1
+    mean_weight = moments.weight / rows
     stable = 1 / (most_curvature(objective.loss) * norm * mean_weight)
     size = settings.batch_size
     rates = size * _FIRST_STEP * stable, stable, size / (_STEADY_ROWS * norm)
     period = _period(dataset, settings, moments, _ROWS_BETWEEN_AVERAGES)
-    return scaled_schedule(settings, scaling, moments.weight / mean_weight, period, rates)
+    return scaled_schedule(settings, scaling, rows, period, rates)
 
 
 def _with_caps(curvature: float | None, block: Block) -> tuple[Block, ndarray]:
@@ -96,7 +101,8 @@ def _run_pass(
 def _has_stalled(value: float, tol: float, n_rows: int, state: State) -> bool:
     """The loss of a pass is noisy, the more so the fewer its rows."""
     best = state.scalars.get("best", math.inf)
-    stalls = 0 if value < best - tol * value else state.scalars.get("stalls", 0) + 1
+    stalls = state.scalars.get("stalls", 0) + 1
+    stalls = 0 if value < best - stalls * tol * value else stalls
     state.scalars.update(best=min(best, value), stalls=stalls)
     return stalls >= min(max(5, 4000 // n_rows), 50)
 
@@ -107,7 +113,9 @@ def solve(
     scaling, curvature = None, None
     if settings.learning_rate is None:
         moments, scaling = standardise(dataset, settings, state)
-        schedule = _automatic_schedule(objective, dataset, settings, moments, scaling)
+        schedule = _automatic_schedule(
+            objective, dataset, settings, moments, scaling, state.scalars["rows"]
+        )
         curvature = most_curvature(objective.loss)
         if settings.fit_intercept and not state.steps and not state.weights.any():
             prior = dataset.tally._replace(weights=dataset.tally.weights + _smoothing(dataset))

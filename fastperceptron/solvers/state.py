@@ -1,6 +1,6 @@
 """What passes between a solver and whoever runs it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ class State:
     def copy(self, **changes: Any) -> "State":
         """Solvers replace arrays and never write into them, so the copy can be shallow."""
         fresh = {"iterates": dict(self.iterates), "scalars": dict(self.scalars)}
-        return replace(self, **{**fresh, **changes})
+        return State(**{**vars(self), **fresh, **changes})
 
     def widen(self, width: int) -> None:
         """Append features with zero weights."""

@@ -54,7 +54,8 @@ def train(passes: Generator[Report, None, None], run: Run, watch: Watch) -> None
                 row[name] = value
                 if watch.patience is not None:
                     idle = _passes_since_best(run, name)
-                    run.best_weights = run.best_weights if idle else state.weights
+                    if value <= run.history[-1 - idle][name]:
+                        run.best_weights = state.weights
                     reason = reason or ("early_stopping" if idle >= watch.patience else None)
             now = time.perf_counter()
             row["seconds"], started = now - started, now

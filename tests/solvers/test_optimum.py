@@ -97,7 +97,7 @@ def test_wide_sparse_rows(rng):
         (400, 8, 3, 0.1),
         (60, 300, 2, 1),
         (100, 3000, 2, 0.5),
-        (200_000, 12, 2, 2e-4),
+        (200_000, 12, 2, 5e-5),
     ],
 )
 def test_l1_meets_the_optimality_conditions(n, d, classes, C, l1_ratio, rng):

@@ -174,7 +174,7 @@ def test_automatic_rate_at_any_scale(solver, X):
     np.testing.assert_allclose(found, [0.25, 0.75], atol=0.015)
 
 
-@pytest.mark.parametrize("classes, batch_size", [(2, 1), (2, 32), (3, 1)])
+@pytest.mark.parametrize("classes, batch_size", [(2, 1), (2, 4), (3, 1)])
 def test_one_shuffled_pass_over_sorted_rows_is_within_one_percent(classes, batch_size):
     X, y = noisy(400_000, 8, classes)
     X, y = skewed(X)[np.argsort(y)], np.sort(y)

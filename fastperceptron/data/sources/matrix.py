@@ -51,7 +51,7 @@ def as_matrix(data: Any) -> Any:
 
 def _as_array(data: Any) -> ndarray:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -63,6 +63,18 @@ class ParquetSource(FileSource):
                 size += width * chunk.num_values // group.num_rows
         return size
 
+    def _dictionaries(self, piece: Piece, stored: list[str]) -> list[str] | None:
+        """Choose the text columns to read as codes. The decoder cannot do so for delta encodings."""
+        names = self._texts.intersection(stored)
+        if not names:
+            return None
+        footer = self._footer(piece.file)
+        places = [k for k in range(footer.num_columns) if footer.schema.column(k).path in names]
+        for group in map(footer.row_group, piece.groups):
+            chunks = map(group.column, places)
+            names -= {c.path_in_schema for c in chunks if "DELTA" in " ".join(c.encodings)}
+        return list(names) or None
+
     def decode(self, piece: Piece, stored: list[str]) -> Iterator[pa.RecordBatch]:
         rows = sum(self.group_rows[piece.file][group] for group in piece.groups)
         is_large = rows > 2 * self.batch_rows
@@ -74,7 +86,7 @@ class ParquetSource(FileSource):
             reader = pq.ParquetFile(
                 handle,
                 metadata=self._footer(piece.file),
-                read_dictionary=[name for name in stored if name in self._texts] or None,
+                read_dictionary=self._dictionaries(piece, stored),
                 # Either default would hold a whole row group, however large.
                 buffer_size=MEGABYTE // 16 if is_large else 0,
                 pre_buffer=not (is_large or self.files[piece.file].is_local),
