@@ -136,7 +136,9 @@ def shares_values(array: pa.Array) -> bool:
 
 def has_nan(values: ndarray) -> bool:
     # max() is the fastest scan that NaN spoils.
-    return values.dtype.kind == "f" and values.size > 0 and math.isnan(values.max())
+    return (
+        values.dtype.kind == "f" and values.size > 0 and math.isnan(np.maximum.reduce(values, None))
+    )
 
 
 def with_nan_as_null(values: ndarray, nulls: ndarray | None) -> ndarray | None:

@@ -17,15 +17,15 @@ from .block import Block, join_blocks
 from .dataset import Dataset
 from .reader import Reader
 from .resources import MEGABYTE
-from .rows import Scaling
+from .rows import EMPTY, Scaling, placed
 from .sources.matrix import MatrixSource
 from .spool import Spool
 from .threads import chain_in_order, map_in_order
 
-_WINDOW_ENTRIES = 2**20
+_WINDOW_ENTRIES = 2**18
 _WINDOW_ROWS = 2**16
-_RUNS_IN_WINDOW = 256
-_MOST_BLOCKS_IN_WINDOW = 32
+_RUNS_IN_WINDOW = 32
+_COLUMN_RUN = 16  # rows that the column kernel moves at once
 _LEAST_PARTS_IN_POOL = 16
 _LEAST_POOL_BYTES = 32 * MEGABYTE
 
@@ -49,8 +49,11 @@ def _deal(count: int, per_group: int, seed: int) -> list[ndarray]:
 def shuffled_take(block: Block, picks: ndarray, seed: int, scaling: Scaling | None) -> Block:
     if len(block.weights):
         picks = picks[block.weights[picks] > 0]
-    shuffle(picks, seed)
-    return block.take(picks, scaling)
+    shuffle(places := np.arange(len(picks)), seed)
+    weights = placed(block.weights.take(picks), places) if len(block.weights) else EMPTY
+    return Block(
+        block.rows.take(picks, scaling, places), placed(block.targets.take(picks), places), weights
+    )
 
 
 class Passes:
@@ -61,12 +64,19 @@ class Passes:
         dataset: Dataset,
         scaling: Scaling | None,
         finish: Callable[[Block], Any] | None = None,
+        takes_columns: bool = False,
     ) -> None:
-        """`finish` is applied to each block, on the threads that read ahead."""
+        """`finish` is applied to each block, on the threads that read ahead.
+
+        With `takes_columns`, unshuffled columns may come as they are.
+        """
         self.dataset, self.scaling = dataset, scaling
         self._finish = finish or (lambda block: block)
+        self._takes_columns = takes_columns and scaling is None
         self._ready: list[Any] | None = None
-        self._window = int(min(_WINDOW_ROWS, max(_WINDOW_ENTRIES // (dataset.row_entries + 1), 64)))
+        # Sparse rows are gathered, not streamed, so they gain nothing from a window in the cache.
+        entries = _WINDOW_ENTRIES * (1 if dataset.n_dense else 4)
+        self._window = int(min(_WINDOW_ROWS, max(entries // (dataset.row_entries + 1), 64)))
         self._resident: list[Block] | None = None
         self._parts: tuple[int, int] | None = None  # how many, and how many fit in a pool
         self._spill: Spool | None = None
@@ -107,11 +117,16 @@ class Passes:
 
     def _prepared(self, blocks: Iterable[Block]) -> Iterator[Any]:
         for block in blocks:
+            is_plain = block.rows.sparse is None and not len(block.weights)
+            if self._takes_columns and is_plain:
+                yield self._finish(block)
+                continue
             copies = self.scaling or block.rows.by_columns
             for piece in block.pieces(self._window if copies else block.rows.count):
                 yield self._finish(piece.in_row_order(self.scaling))
 
     def _in_order(self) -> Generator[Any, None, None]:
+        self._reader.source.is_read_in_order = True
         return self._each(lambda part: self._prepared(self._load(part)), self._reader.partitions)
 
     def _shuffled(self, seed: int) -> Generator[Any, None, None]:
@@ -179,17 +194,18 @@ class Passes:
         if len(pool) == 1 and pool[0].rows.count <= self._window:
             return [finish(shuffled_take(pool[0], np.arange(pool[0].rows.count), seed, scaling))]
         starts = np.cumsum([0, *(block.rows.count for block in pool)])
-        n_runs = _RUNS_IN_WINDOW if len(pool) <= _MOST_BLOCKS_IN_WINDOW else _MOST_BLOCKS_IN_WINDOW
-        if pool[0].rows.by_columns:  # short runs of many columns are slow to fetch
-            n_runs = _MOST_BLOCKS_IN_WINDOW
-        n_runs = min(n_runs, self._window)
-        run = np.arange(self._window // n_runs)
-        groups = _deal(-(-starts[-1] // len(run)), n_runs, seed)
+        # Each block costs a call, and each column a jump: longer runs pay for those.
+        is_direct = len(pool) == 1 and not pool[0].rows.by_columns
+        length = self._window // _RUNS_IN_WINDOW
+        if not is_direct and self._window > 64:
+            length = -(-length * (4 if pool[1:] else 1) // _COLUMN_RUN) * _COLUMN_RUN
+        run = np.arange(length)
+        groups = _deal(-(-starts[-1] // length), _RUNS_IN_WINDOW, seed)
 
         def window(number: int) -> Any:
             picks = (groups[number][:, None] * len(run) + run).ravel()
             cuts = np.searchsorted(picks, starts)
-            if len(pool) == 1 and not pool[0].rows.by_columns:
+            if is_direct:
                 return finish(
                     shuffled_take(pool[0], picks[: cuts[1]], subseed(seed, number), scaling)
                 )

@@ -50,7 +50,7 @@ class Resources:
         self.n_jobs = n_jobs
         # Batches in flight, the decoder and the allocator's slack need their part of the limit.
         self.capacity = self.limit - min(self.limit // 2, 200 * MEGABYTE)
-        self.batch_bytes = min(max(self.limit // 64, MEGABYTE), 8 * MEGABYTE)
+        self.batch_bytes = min(max(self.limit // 32, MEGABYTE), 8 * MEGABYTE)
         self._kept = 0
         self._lock = threading.Lock()
 
@@ -64,7 +64,7 @@ class Resources:
 
     @property
     def decoding_threads(self) -> int:
-        return min(self.threads, max(2, self.limit // (12 * self.batch_bytes)))
+        return min(self.threads, max(2, self.limit // (10 * self.batch_bytes)))
 
     def claim(self, size: int) -> bool:
         """Book `size` bytes if they fit."""

@@ -14,6 +14,7 @@ from ..kernels.lanes import COLUMN_DTYPES
 from ..kernels.sparse import Sparse
 
 EMPTY = np.empty(0)
+_IN_ORDER = np.empty(0, np.int64)
 COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in COLUMN_DTYPES])
 _FITS_FLOAT32 = np.array([np.can_cast(dtype, np.float32) for dtype in COLUMN_DTYPES])
@@ -27,6 +28,12 @@ def frozen(array: ndarray) -> ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def placed(values: ndarray, places: ndarray) -> ndarray:
+    moved = np.empty_like(values)
+    moved[places] = values
+    return moved
 
 
 def in_row_order(matrix: ndarray) -> ndarray:
@@ -126,25 +133,38 @@ class Rows:
             entries = Sparse(entries.starts[start : stop + 1], entries.indices, entries.values)
         return Rows(part, entries, stop - start, self.width, self.owners)
 
-    def take(self, picks: ndarray, scaling: Scaling | None = None) -> "Rows":
-        """Copy some rows so that each lies in one piece. Without `scaling`, values stay exact."""
+    def take(
+        self, picks: ndarray, scaling: Scaling | None = None, places: ndarray = _IN_ORDER
+    ) -> "Rows":
+        """Copy some rows so that each lies in one piece. Without `scaling`, values stay exact.
+
+        Row picks[k] lands at places[k]. Reading in order and writing at random is the faster way
+        to shuffle, because what is written stays in the cache.
+        """
+        if len(places) and (self.by_columns or self.sparse is not None):
+            picks, places = placed(picks, places), _IN_ORDER
         part = entries = None
         if self.dense is not None:
-            part = self._take_dense(picks, scaling)
+            part = self._take_dense(picks, scaling, places)
         if self.sparse is not None:
             entries = self._take_sparse(self.sparse, picks, scaling)
         return Rows(part, entries, len(picks), self.width)
 
-    def _take_dense(self, picks: ndarray, scaling: Scaling | None) -> ndarray:
-        source, d = self.dense, self.n_dense
+    def _take_dense(self, picks: ndarray, scaling: Scaling | None, places: ndarray) -> ndarray:
+        source, shape = self.dense, (len(picks), self.n_dense)
+        shift, scale = (scaling or _identity(shape[1]))[:2]
         if self.by_columns:
-            kernel, narrow = columns.take, scaling is None and _FITS_FLOAT32[source.kinds].all()
+            narrow = scaling is None and _FITS_FLOAT32[source.kinds].all()
+            columns.take(
+                source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d")
+            )
         else:
             if not source.flags.c_contiguous or source.dtype not in ROW_DTYPES:
                 source, picks = in_row_order(source[picks]), np.arange(len(picks))
-            kernel, narrow = dense.take, scaling is None and np.can_cast(source.dtype, np.float32)
-        out = np.empty((len(picks), d), np.float32 if narrow else np.float64)
-        kernel(source, picks, *(scaling or _identity(d))[:2], out)
+            narrow = scaling is None and np.can_cast(source.dtype, np.float32)
+            dense.take(
+                source, picks, places, shift, scale, out := np.empty(shape, "f" if narrow else "d")
+            )
         out.setflags(write=False)
         return out
 

@@ -41,11 +41,11 @@ class _Draw:
 
     def __call__(self, block: Block) -> list[Picked]:
         likeliest = float(self.chances.max())
-        generator = np.random.default_rng([self.seed, block.first_row])
         if likeliest >= 1 and self.chances.min() >= 1:
             picks = np.arange(block.rows.count)
         elif likeliest < 0.25:
             # Draw places first and thin them by class, which spares a look at every row.
+            generator = np.random.default_rng([self.seed, block.first_row])
             count = generator.poisson(likeliest * block.rows.count)
             picks = np.sort(generator.integers(block.rows.count, size=count))
             picks = picks[

@@ -1,6 +1,6 @@
 """The column layout: one buffer for each feature, read where Arrow, pandas or NumPy keeps it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import ndarray
 
@@ -75,25 +75,47 @@ def _add_norms(x: Columns, center: ndarray, factors: ndarray, out: ndarray) -> N
             ) ** 2 * factors[j]
 
 
+@generic.case(layouts.dot_in_order, Columns)
+def _dot_in_order(x: Columns, i: int, w: ndarray, so_far: float) -> float:
+    for j in range(len(x.addresses)):
+        so_far += total(load_column(x.addresses[j], x.kinds[j], x.length, i, 1)) * w[j]
+    return so_far
+
+
+@generic.case(layouts.add_row, Columns)
+def _add_row(x: Columns, i: int, step: float, w: ndarray) -> None:
+    for j in range(len(x.addresses)):
+        w[j] += total(load_column(x.addresses[j], x.kinds[j], x.length, i, 1)) * step
+
+
+@generic.case(layouts.bounded_scores, Columns)
+def _bounded_scores(x: Columns, i: int, w: ndarray) -> tuple[Any, Any]:
+    sums = splat(0.0, _RUN)
+    for j in range(len(x.addresses)):
+        prefetch(x.addresses[j], (i + 4 * _RUN) * x.item_sizes[j])
+        sums += load_column(x.addresses[j], x.kinds[j], x.length, i, _RUN) * w[j]
+    return sums + w[-1], 0.0 * sums  # the defined order: no error, unless the sum is not finite
+
+
 @kernel
 def take(x: Columns, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarray) -> None:
     """out[k] = (row picks[k] − shift)·scale, which turns columns into rows."""
     d = len(x.addresses)
     for start in range(0, len(picks), _TAKE_TILE):
         stop = min(start + _TAKE_TILE, len(picks))
-        first = picks[start]
-        consecutive = True
+        scattered = 0  # a bit for each run of picks that are not consecutive rows
         for k in range(start, stop):
-            consecutive &= picks[k] == first + k - start
-        in_runs = (stop - start) & -_RUN if consecutive else 0
+            is_next = picks[k] == picks[k & -_RUN] + k % _RUN and (k | (_RUN - 1)) < stop
+            scattered |= (not is_next) << ((k - start) // _RUN)
         for j in range(d):
             address, kind, item_size = x.addresses[j], x.kinds[j], x.item_sizes[j]
             offset, factor = shift[j], scale[j]
-            for k in range(0, in_runs, _RUN):
-                prefetch(address, (first + k + _TAKE_TILE) * item_size)
-                values = load_column(address, kind, x.length, first + k, _RUN)
-                values = (values - splat(offset, _RUN)) * splat(factor, _RUN)
-                store_strided(out, (start + k) * d + j, d, values)
-            for k in range(start + in_runs, stop):
-                value = load_column(address, kind, x.length, picks[k], 1)
-                store(out, k * d + j, (value - splat(offset, 1)) * splat(factor, 1))
+            for run in range(start, stop, _RUN):
+                if scattered >> ((run - start) // _RUN) & 1:
+                    for k in range(run, min(run + _RUN, stop)):
+                        value = load_column(address, kind, x.length, picks[k], 1)
+                        store(out, k * d + j, (value - offset) * factor)
+                else:
+                    prefetch(x.addresses[min(j + 4, d - 1)], picks[run] * item_size)
+                    values = load_column(address, kind, x.length, picks[run], _RUN)
+                    store_strided(out, run * d + j, d, (values - offset) * factor)

@@ -22,7 +22,7 @@ from .lanes import (
 
 GROUP = 4  # rows scored at once
 _STRIP = 16  # columns summed at once
-_AHEAD_BYTES = 2048
+_AHEAD_BYTES = 3072
 
 
 @inlined
@@ -68,6 +68,12 @@ def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
 def rounding_bound(size: Any, d: int) -> Any:
     """Bound the gap between two orders of one sum. The constant covers products that underflow."""
     return fma(size, splat((d + 2) * 2.0**-51, 4), splat(1e-300, 4))
+
+
+@generic.case(layouts.bounded_scores, ndarray)
+def _bounded_scores(x: ndarray, i: int, w: ndarray) -> tuple[Any, Any]:
+    sums, sizes = dot_group(x, i, i + GROUP, w)
+    return sums + w[-1], rounding_bound(sizes, x.shape[1])
 
 
 @generic.case(layouts.add_scores, ndarray)
@@ -165,19 +171,23 @@ def _add_row(x: ndarray, i: int, step: float, w: ndarray) -> None:
 
 
 @kernel
-def take(x: ndarray, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarray) -> None:
-    """out[k] = (x[picks[k]] − shift)·scale."""
+def take(
+    x: ndarray, picks: ndarray, places: ndarray, shift: ndarray, scale: ndarray, out: ndarray
+) -> None:
+    """out[places[k]] = (x[picks[k]] − shift)·scale. Empty `places` keep the order."""
     d, last = x.shape[1], len(picks) - 1
-    rows_ahead = 2 + 4096 // (d * x.itemsize + 64)
+    rows_ahead = 1 + 2048 // (d * x.itemsize + 32)
     for k in range(len(picks)):
-        at, ahead = picks[k] * d, picks[min(k + rows_ahead, last)] * d
+        later = min(k + rows_ahead, last)
+        at, ahead = picks[k] * d, picks[later] * d
+        to, to_ahead = (places[k] * d, places[later] * d) if len(places) else (k * d, later * d)
         prefetch(x, ahead + d - 1)
-        prefetch(x, ahead)
         for j in range(0, d & -8, 8):
             prefetch(x, ahead + j)
-            store(out, k * d + j, (load(x, at + j, 8) - load(shift, j, 8)) * load(scale, j, 8))
+            prefetch(out, to_ahead + j)
+            store(out, to + j, (load(x, at + j, 8) - load(shift, j, 8)) * load(scale, j, 8))
         for j in range(d & -8, d):
-            store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
+            store(out, to + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
 
 
 @kernel

@@ -225,6 +225,11 @@ def splat(typing: Any, value: Any, width: Any) -> Any:
 
 
 @primitive
+def width_of(typing: Any, lanes: Any) -> Any:
+    return types.literal(lanes.width)(lanes), lambda *_: _INT64(lanes.width)
+
+
+@primitive
 def lane(typing: Any, lanes: Any, position: Any) -> Any:
     return types.float64(lanes, types.intp), (
         lambda context, builder, signature, args: builder.extract_element(*args)

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from .jit import generic
 
+MOST_LANES = 16
 Part = Any  # a C-ordered array, `Columns`, `Sparse` or None
 
 
@@ -28,7 +29,10 @@ def add_norms(part: Part, center: ndarray, factors: ndarray, out: ndarray) -> No
     """out[i] += Σⱼ factors[j]·(xᵢⱼ − center[j])². Sparse parts are not centred."""
 
 
-# The operations on single rows are for layouts that keep a row together.
+@generic.declare
+def bounded_scores(part: Part, i: int, w: ndarray) -> tuple[Any, Any]:
+    """Score up to MOST_LANES rows from row i in lanes, with bounds on the gap to the defined scores."""
+    raise NotImplementedError
 
 
 @generic.declare

@@ -5,10 +5,9 @@ import math
 from numpy import ndarray
 
 from .arithmetic import if_equal
-from .dense import GROUP, dot_group, rounding_bound
 from .jit import inlined, kernel
-from .lanes import lane, leading_above, load
-from .layouts import Part, add_row, dot_in_order
+from .lanes import lane, leading_above, load, width_of
+from .layouts import MOST_LANES, Part, add_row, bounded_scores, dot_in_order
 
 NON_FINITE = -1
 
@@ -24,15 +23,13 @@ def _skip_correct(
     """
     if dense is not None:  # noqa: SIM102 (Numba prunes a branch only on a lone test for None)
         if sparse is None:
-            while i + GROUP <= len(targets):
-                sums, sizes = dot_group(dense, i, i + GROUP, w)
-                scores = sums + w[-1]
-                margins = if_equal(load(targets, i, 4), positive, scores, -scores)
-                bounds = rounding_bound(sizes, dense.shape[1])
+            while i + MOST_LANES <= len(targets):
+                scores, bounds = bounded_scores(dense, i, w)
+                margins = if_equal(load(targets, i, width_of(scores)), positive, scores, -scores)
                 correct = leading_above(margins, bounds)
-                if correct < GROUP:
+                if correct < width_of(scores):
                     return i + correct, lane(margins, correct) < -lane(bounds, correct)
-                i += GROUP
+                i += width_of(scores)
     return i, False
 
 

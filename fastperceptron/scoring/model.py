@@ -42,6 +42,8 @@ class Model(NamedTuple):
     def write_predictions(self, scores: ndarray, out: ndarray) -> None:
         if self.classes is None:
             out[:] = scores[0]
+        elif len(scores) == 1 and out.dtype.kind in "iub" and self.classes.tolist() == [0, 1]:
+            np.greater(scores[0], 0, out=out, casting="unsafe")
         else:
             self.classes.take(winners(scores), out=out, mode="clip")
 

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 Write = Callable[[ndarray, ndarray], None]
 
 _SMALL_MATRIX = 2**16
-_SCORES_AT_ONCE = 2**20
+_SCORES_AT_ONCE = 2**17
 
 
 def plan_scoring(
@@ -60,7 +60,7 @@ def map_scores(
         for batch in source.read(partition, plan.columns):
             for block in plan.block(batch, source).pieces(_SCORES_AT_ONCE // len(weights)):
                 scores = block.rows.scores(weights)
-                if not (math.isfinite(scores.min()) and math.isfinite(scores.max())):
+                if not np.isfinite(scores).all():
                     plan.require_finite(block, source)
                     row = np.isfinite(scores).all(axis=0).argmin()
                     raise source.locate(
@@ -68,6 +68,7 @@ def map_scores(
                     )
                 yield finish(batch, block, scores)
 
+    source.is_read_in_order = True
     every = range(source.n_partitions) if partitions is None else partitions
     return chain_in_order(score, every, source.threads)
 

@@ -48,7 +48,7 @@ def solve(dataset: Dataset, settings: Settings, state: State) -> Generator[Repor
     enter = scaling.from_raw if scaling else np.copy
     leave = scaling.to_raw if scaling else np.asarray
     size = 2**62 if len(classes) == 1 else int(_SHARED_ENTRIES / (dataset.row_entries + 1)) + 1
-    with closing(Passes(dataset, scaling)) as passes:
+    with closing(Passes(dataset, scaling, takes_columns=True)) as passes:
         while True:
             weights = enter(state.iterates.get("current", state.weights))
             lag = None

@@ -32,6 +32,7 @@ class Source(ABC):
     named = True
     nan_is_null = False
     decodes = False  # reading allocates memory of our own
+    is_read_in_order = False  # one partition at a time, so other threads must help with that one
     local_paths: Sequence[str] = ()
     query: Callable[[], str] | None = None  # spells out a lazy query, with the files it names
 

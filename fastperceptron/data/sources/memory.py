@@ -59,8 +59,7 @@ class TableSource(Source):
 
 def _as_arrow(values: Any, name: str) -> pa.Array:
     """Convert one column. NumPy numbers are shared, NaN included."""
-    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
-        values = np.asarray(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
         if values.dtype.itemsize > 8 or not values.dtype.isnative:
             values = values.astype(np.float64)
         return arrow.from_numpy(values)
@@ -80,15 +79,17 @@ def _is_missing(value: Any) -> bool:
 
 
 def from_pandas(frame: Any, resources: Resources) -> TableSource:
-    columns = [(str(name), column) for name, column in frame.items()]
-    index = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    labels = frame.columns.tolist()
+    # The public ways build a Series for each column, which costs more than scoring a small frame.
+    columns = list(zip(map(str, labels), frame._iter_column_arrays(), strict=True))
+    index = [name for name in frame.index.names if name is not None and name not in labels]
     columns += [(str(name), frame.index.get_level_values(name)) for name in index]
     names = [name for name, _ in columns]
     table = pa.Table.from_arrays([_as_arrow(column, name) for name, column in columns], names)
     source = TableSource(table, resources)
     source.nan_is_null = True
     source.index_columns = [*source.index_columns, *map(str, index)]
-    source.named = all(isinstance(name, str) for name in frame.columns)
+    source.named = all(isinstance(name, str) for name in labels)
     return source
 
 

@@ -81,7 +81,7 @@ class ParquetSource(FileSource):
         # A row group can be shared out only by column, on Arrow's own pool of threads.
         threads = self.resources.threads
         threaded = threads >= pa.cpu_count() and rows >= 2**15
-        threaded &= is_large or self.n_partitions < threads
+        threaded &= (is_large and self.is_read_in_order) or self.n_partitions < threads
         with self._open(piece.file) as handle:
             reader = pq.ParquetFile(
                 handle,
