@@ -48,9 +48,7 @@ def compare(chosen, output, baseline, tolerance):
             again = report.slowdowns(report.read(RESULTS / "again.json"), saved)
             found |= {case: min(found[case], factor) for case, factor in again.items()}
     for case, factor in found.items():
-        print(
-            f"{'SLOWER' if factor > tolerance else 'ok':<7}{factor:5.2f}× the baseline's time  {case}"
-        )
+        print(f"{'SLOWER' if factor > tolerance else 'ok':<7}{factor:5.2f}× the time  {case}")
     if max(found.values()) > tolerance:
         sys.exit(1)
 

@@ -83,7 +83,8 @@ def environment(path):
         f"{name} {installed[name]}" for name in _PACKAGES.split() if name in installed
     )
     cpu = machine["cpu"]
-    return f"{cpu['brand_raw']}, {cpu['count']} cores, {machine['system']}. Python {machine['python_version']}, {versions}."
+    hardware = f"{cpu['brand_raw']}, {cpu['count']} cores, {machine['system']}"
+    return f"{hardware}. Python {machine['python_version']}, {versions}."
 
 
 def chart(found, path):
@@ -127,7 +128,7 @@ def chart(found, path):
 
 
 def slowdowns(cases, baseline):
-    """Return how much slower each case is, with each run's times taken relative to its reference."""
+    """Return how much slower each case is, with times taken relative to each run's reference."""
 
     def relative(records):
         return records[OURS]["seconds"] / records[OURS]["reference_seconds"]

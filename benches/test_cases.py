@@ -1,4 +1,4 @@
-"""Times each contender, and checks the quality of what it returned. Speed is never asserted here."""
+"""Times each contender, and checks the quality of its result. Speed is never asserted here."""
 
 import importlib.util
 import inspect

@@ -108,7 +108,7 @@ class Cluster:
         source = open_source(data, resources)
         if not isinstance(source, FileSource):
             raise DataError(
-                "with client=, the data must be a Dask DataFrame or Parquet files that the workers can read"
+                "with client=, the data must be a Dask DataFrame, or Parquet that workers can read"
             )
         return source
 

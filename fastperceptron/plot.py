@@ -80,7 +80,7 @@ def decision_boundary(
 ) -> Any:
     """Shade each class's region under a sample of the points, coloured by `y` if it is given.
 
-    With more than two features, a binary model is drawn as its score against its weightiest feature,
+    With more than two features, a binary model's score is drawn against its weightiest feature,
     so every point lies on its true side. `features` names two to draw instead, and then the others
     are held at their means.
     """

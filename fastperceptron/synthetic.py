@@ -85,7 +85,7 @@ def make_separable(
 ) -> tuple[Any, ...]:
     """Return `(X, y)`, with y in {−1, +1} and every point at least `margin` from a hyperplane.
 
-    `noise` is the share of labels flipped afterwards. `return_hyperplane` adds the hyperplane's unit
+    `noise` is the share of labels then flipped. `return_hyperplane` adds the hyperplane's unit
     normal and its offset, which is never zero.
     """
     points = _Points(n_samples, n_features, margin, noise, dtype, random_state)

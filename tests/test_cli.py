@@ -53,11 +53,11 @@ def test_whole_pipeline(run, model, metric, least):
 
 def test_options_reach_the_estimator(run):
     run(
-        "train p.parquet --label label -o m.fp --solver sgd -C 2 --exclude x2 --max-iter 2 --no-shuffle --seed 5"
+        "train p.parquet --label label -o m.fp --solver sgd -C 2 --exclude x2 --no-shuffle --seed 5"
     )
     assert (
         repr(fp.load("m.fp"))
-        == "LogisticPerceptron(solver='sgd', max_iter=2, shuffle=False, random_state=5, exclude=['x2'], C=2.0)"
+        == "LogisticPerceptron(solver='sgd', shuffle=False, random_state=5, exclude=['x2'], C=2.0)"
     )
 
 

@@ -51,5 +51,5 @@ def as_table(results: list[dict[str, Any]], rows: int, features: int) -> str:
         figures = f"{r['accuracy']:.6f}", r["passes"], f"{r['seconds']:.2f}"
         timing = per_second(r["rows_per_second"]), f"{r['compile_seconds']:.2f} s"
         lines.append(line.format(r["model"], r["verdict"], *figures, *timing))
-    note = "\nSpeed is rows × passes / seconds. Compiling is not in the seconds, and is cached on disk."
+    note = "\nSpeed is rows × passes / seconds. Compiling is timed apart, and cached on disk."
     return "\n".join([*lines, note])

@@ -59,7 +59,8 @@ def kind_of(kind: pa.DataType) -> Kind:
     ):
         return Kind.NUMBER
     if isinstance(kind, pa.BaseExtensionType):
-        return kind_of(kind.storage_type)
+        stored = kind_of(kind.storage_type)
+        return Kind.TIME if kind.extension_name == "pandas.period" else stored
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return Kind.TEXT
     if types.is_dictionary(kind):
@@ -182,7 +183,7 @@ def _parses(value: Any) -> bool:
 
 
 def lists(array: pa.Array, width: int | None) -> tuple[ndarray, ndarray | None]:
-    """Return a list column as a matrix, and where the nulls are. None takes the first row's width."""
+    """Return a list column as a matrix, and its nulls. None takes the first row's width."""
     array = _plain(array)
     absent = null_mask(array)
     if array.null_count == len(array):
@@ -209,7 +210,7 @@ def lists(array: pa.Array, width: int | None) -> tuple[ndarray, ndarray | None]:
 
 
 def categories(array: pa.Array, nan_is_null: bool) -> tuple[pa.Array, ndarray]:
-    """Return distinct values as text, and each row's position among them. Null is one past the end."""
+    """Return distinct values as text, and each row's place in them. Null is one past the end."""
     array = _plain(array)
     if array.null_count == len(array):
         return pa.nulls(0, pa.large_string()), np.zeros(len(array), np.int32)

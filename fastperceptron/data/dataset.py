@@ -18,7 +18,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Holdout(NamedTuple):
-    """Holds out rows by their number: evenly, so that sorted data loses the same share all along."""
+    """Holds out rows evenly by their number, so sorted data loses the same share all along."""
 
     fraction: float
     phase: float

@@ -272,7 +272,8 @@ class Supervision:
         for name, values in (("y", self.y), ("sample_weight", self.sample_weight)):
             if values is not None and not isinstance(values, str) and len(values) != n_rows:
                 raise DataError(
-                    f"inconsistent numbers of samples: X has {n_rows} rows, but {name} has {len(values)}"
+                    f"inconsistent numbers of samples: X has {n_rows} rows, "
+                    f"but {name} has {len(values)}"
                 )
 
     def _part(self, given: Any, data: Any, span: slice, check: Any) -> Any:

@@ -57,7 +57,7 @@ class Moments(NamedTuple):
 
 
 def block_moments(block: Block) -> Moments:
-    """Sum about the block's first row, so that offsets do not cancel and constants come out exact."""
+    """Sum about the block's first row, so that offsets do not cancel and constants are exact."""
     rows, weights, d = block.rows, block.weights, block.rows.n_dense
     weight = float(weights.sum()) if len(weights) else float(rows.count)
     sums, pivot = np.zeros((3, rows.width)), np.zeros(rows.width)

@@ -1,10 +1,14 @@
 """Finding a column by the name that the user gave."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..errors import DataError
+
+
+UNNAMED = re.compile(r"column\d+")  # what the CSV reader calls a column with no name
 
 
 def listing(names: Iterable[Any], most: int = 12) -> str:
@@ -46,6 +50,10 @@ class Names:
             return self.all[name]
         nearest = self._alike(str(name)) or difflib.get_close_matches(str(name), self.all, 1)
         hint = f"Did you mean {listing(nearest)}? " if nearest else ""
+        if any(map(UNNAMED.fullmatch, self.all)):
+            hint = "The header is missing, or has a title row above it that must go. "
+        elif len(self.all) == 1 and not nearest:
+            hint = "If this is a CSV file, not all of its lines have the same separators. "
         raise DataError(f"no column {name!r} ({role}). {hint}The columns are {listing(self.all)}")
 
     def find_all(self, names: Any, role: str) -> list[str]:

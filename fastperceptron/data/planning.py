@@ -149,8 +149,10 @@ class Planner:
                     self.left_out[name] = "an id: text that is over half distinct"
         if ambiguous:
             raise DataError(
-                f"text that is nearly all numbers is ambiguous: {', '.join(ambiguous)}. Convert such "
-                "a column to numbers (with nulls for missing values), or name it in categorical= to "
+                f"text that is nearly all numbers is ambiguous: {', '.join(ambiguous)}. "
+                "Convert such "
+                "a column to numbers (with nulls for missing values), or name it in "
+                "categorical= to "
                 "treat its values as categories, or in exclude= to leave it out"
             )
         self.kinds = {name: kind for name, kind in self.kinds.items() if name not in self.left_out}

@@ -58,7 +58,7 @@ class Plan(NamedTuple):
 
 
 class Executor(Protocol):
-    """Runs a function on every partition and adds up the results in order: here, or on a cluster."""
+    """Runs a function on every partition and adds the results in order, here or on a cluster."""
 
     def survey(self, request: Request) -> Survey: ...
 

@@ -22,7 +22,7 @@ ROW_DTYPES = frozenset(np.dtype(code) for code in "fdbBhHiIlLqQ")
 
 
 def frozen(array: ndarray) -> ndarray:
-    """Return a read-only view. Writable and read-only arrays would each compile their own kernel."""
+    """Return a read-only view. Writable and read-only arrays would each compile a kernel."""
     if not array.flags.writeable:
         return array
     view = array.view()

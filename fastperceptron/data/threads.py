@@ -20,7 +20,7 @@ _DEPTH = 2  # results that one item may have waiting
 def chain_in_order(
     produce: Callable[[Item], Iterable[Result]], items: Sequence[Item], threads: int
 ) -> Generator[Result, None, None]:
-    """Yield everything from `produce(item)`, item after item, working ahead on `threads` threads."""
+    """Yield everything from `produce(item)`, item after item, working ahead on other threads."""
     if threads <= 1:
         for item in items:
             yield from produce(item)
@@ -106,7 +106,7 @@ def crew(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 
 class _OrderedSum:
-    """Threads take items in turn. Whoever finishes the oldest one adds what is ready to the total."""
+    """Threads take items in turn. Whoever finishes the oldest one adds up what is ready."""
 
     def __init__(
         self, produce: Callable[[Any], Iterable[Any]], items: Sequence[Any], ahead: int

@@ -66,15 +66,15 @@ class Estimator(Parameters, FittedAttributes):
     ) -> Self:
         """Train on a matrix, a table, a stream or files.
 
-        `y` and `sample_weight` are arrays or column names. `validation` is a pair (X, y), or a source
-        with the same label column. `callback` gets each pass's row of the history, and stops the fit
-        by returning True. `client` is a `dask.distributed.Client`.
+        `y` and `sample_weight` are arrays or column names. `validation` is a pair (X, y), or a
+        source with the same label column. `callback` gets each pass's row of the history, and stops
+        the fit by returning True. `client` is a `dask.distributed.Client`.
         """
         self._check_params()
         if client is not None and self.solver in ("rosenblatt", "sgd"):
             raise ParameterError(
-                f"solver={self.solver!r} is sequential: each step needs the one before, so it cannot "
-                'be shared between workers. Use solver="auto" with a client'
+                f"solver={self.solver!r} is sequential: each step needs the one before, so it "
+                'cannot be shared between workers. Use solver="auto" with a client'
             )
         budget = self.max_iter or (_AUTO_PASSES if self.solver == "auto" else _TEXTBOOK_PASSES)
         call = self._call(budget, vars(self).get("_result") if self.warm_start else None, False)
@@ -222,7 +222,7 @@ class Estimator(Parameters, FittedAttributes):
         model_file.write(path, self._fitted, self.get_params())
 
     def to_sql(self) -> str:
-        """Return an SQL expression: the binary logistic model's probability, else the prediction."""
+        """Return SQL for the binary logistic model's probability, else the prediction."""
         from ..scoring.sql import to_sql
 
         return to_sql(self._fitted.model)

@@ -1,4 +1,4 @@
-"""The model file: a JSON header and raw arrays under a checksum. docs/model-file.md has the format."""
+"""The model file: a JSON header and raw arrays under a checksum. See docs/model-file.md."""
 
 import dataclasses
 import hashlib

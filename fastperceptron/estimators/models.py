@@ -29,7 +29,7 @@ class Classifier(Estimator):
         return classes
 
     def decision_function(self, X: Any) -> ndarray:
-        """Return w·x + b: one score for each row, or with more than two classes one for each class."""
+        """Return w·x + b for each row, with a column for each class if there are more than two."""
         model = self._fitted.model
         outputs = len(model.weights)
         return self._outputs(X, model.write_scores, (outputs,) if outputs > 1 else ())

@@ -1,4 +1,4 @@
-"""The parameters that all estimators share, their checks, and scikit-learn's way of reaching them."""
+"""The parameters that all estimators share, their checks, and scikit-learn's access to them."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""Moments and changes of coordinates. In NumPy, their many small steps would outlast a small fit."""
+"""Moments and changes of coordinates. In NumPy, their small steps would outlast a small fit."""
 
 import math
 
@@ -38,7 +38,7 @@ def merge_moments(table: ndarray, weight: float, other: ndarray, other_weight: f
 def choose_scaling(
     table: ndarray, weight: float, n_centred: int, n_centrable: int, n_scaled: int, out: ndarray
 ) -> float:
-    """Write each column's shift and scale. Returns the mean of ‖x‖² after them, or NaN on overflow."""
+    """Write each shift and scale. Returns the mean ‖x‖² after them, or NaN on overflow."""
     norm = 0.0
     for j in range(table.shape[1]):
         nonzero, mean, spread = table[0, j], table[1, j], table[2, j]

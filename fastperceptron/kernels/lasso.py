@@ -10,7 +10,7 @@ from .layouts import add_row
 
 @kernel
 def descend(hessian: ndarray, l1: ndarray, sweeps: int, point: ndarray, gradient: ndarray) -> None:
-    """Minimise over each coordinate in turn, keeping `gradient` that of the quadratic at `point`."""
+    """Minimise over each coordinate in turn, keeping `gradient` the quadratic's at `point`."""
     for _ in range(sweeps):
         for j in range(len(point)):
             free = point[j] - gradient[j] / hessian[j, j]

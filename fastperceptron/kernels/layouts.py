@@ -31,7 +31,7 @@ def add_norms(part: Part, center: ndarray, factors: ndarray, out: ndarray) -> No
 
 @generic.declare
 def bounded_scores(part: Part, i: int, w: ndarray) -> tuple[Any, Any]:
-    """Score up to MOST_LANES rows from row i in lanes, with bounds on the gap to the defined scores."""
+    """Score up to MOST_LANES rows from row i, with bounds on the gap to the defined scores."""
     raise NotImplementedError
 
 

@@ -54,7 +54,7 @@ def run_epochs(
     steps_before: int,
     mistakes: ndarray,
 ) -> int:
-    """Run an epoch for each slot of `mistakes`, until one is clean. Returns how many, or NON_FINITE.
+    """Run an epoch per slot of `mistakes` until one is clean. Returns how many, or NON_FINITE.
 
     Unless it is empty, `lag` collects each update times the number of steps before it, so that the
     mean of the weights over T steps is w − lag / T.

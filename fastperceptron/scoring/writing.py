@@ -34,6 +34,13 @@ def refuse_input(path: str | os.PathLike[str], source: Source) -> None:
         raise DataError(f"{os.fspath(path)!r} is an input, and will not be overwritten")
 
 
+def _writable(kind: pa.DataType) -> pa.DataType:
+    """The Parquet writer cannot take polars' dictionaries of string views."""
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return pa.dictionary(kind.index_type, pa.large_string(), kind.ordered)
+    return kind
+
+
 class ScoreWriter:
     """Writes the kept columns, then prediction, score and the logistic model's probabilities."""
 
@@ -47,7 +54,7 @@ class ScoreWriter:
         if clash := {"prediction", *names}.intersection(kept):
             raise DataError(f"keep has {listing(clash)}, which is also a column of the scores")
         self.schema = pa.schema(
-            [(name, source.schema.field(name).type) for name in kept]
+            [(name, _writable(source.schema.field(name).type)) for name in kept]
             + [("prediction", pa.float64() if self._labels is None else self._labels.type)]
             + [(name, pa.float64()) for name in names]
         )

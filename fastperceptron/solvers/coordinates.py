@@ -1,4 +1,4 @@
-"""Standard coordinates for the solvers that choose their own step, kept up to date over a stream."""
+"""Standard coordinates for solvers that choose their own step, kept current over a stream."""
 
 import numpy as np
 

@@ -85,7 +85,7 @@ def minimise(
         step, gain = model.step(here.weights, here.gradient)
         if not math.isfinite(gain):
             raise NonFiniteError
-        # A perfect regression has no loss to be relative to: there, the scores' rounding is the end.
+        # A perfect regression has no loss to be relative to: it ends at the scores' rounding.
         floor = 1e-28 * float(np.einsum("kd,kd,d->", here.weights, here.weights, model.diagonal))
         if gain <= model.safety * tol * here.value + floor:
             diagonal = model.diagonal if isinstance(model, MatrixModel) else None

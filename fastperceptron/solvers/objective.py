@@ -98,7 +98,7 @@ class Objective(NamedTuple):
         return dataset.map(_Evaluate(self.loss, weights, probe))
 
     def separates(self, evaluation: Evaluation) -> bool:
-        """Say whether every row is right and nothing holds the weights back: there is no optimum."""
+        """Say whether every row is right and nothing holds the weights back: no optimum exists."""
         return not (evaluation.doubtful or self.is_penalised or isinstance(self.loss, SquaredLoss))
 
     def figures(self, loss: float, weight: float, weights: ndarray) -> dict[str, float]:

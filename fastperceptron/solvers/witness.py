@@ -1,8 +1,8 @@
 """Deciding whether rows can be separated.
 
 Multiply each row (x, 1) by its label ±1. No hyperplane separates the rows exactly when the origin
-lies in the convex hull of these vectors, and then at most d + 2 of them show it. Otherwise the hull's
-nearest point gives a direction that separates them.
+lies in the convex hull of these vectors, and then at most d + 2 of them show it. Otherwise the
+hull's nearest point gives a direction that separates them.
 """
 
 from typing import NamedTuple
@@ -73,7 +73,10 @@ def is_witness(rows: ndarray, signs: ndarray, fit_intercept: bool) -> bool:
 
 
 def _has_positive_solution(system: ndarray) -> bool:
-    """For A·λ = (0, …, 0, 1) and any R with α = ‖I − RA‖ < 1, λ is within α/(1 − α) of R's last column."""
+    """Bound the solution of A·λ = (0, …, 0, 1).
+
+    For any R with α = ‖I − RA‖ < 1, λ is relatively within α / (1 − α) of R's last column.
+    """
     try:
         inverse = np.linalg.inv(system)
     except np.linalg.LinAlgError:

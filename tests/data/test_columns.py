@@ -134,6 +134,7 @@ def test_useless_columns_are_left_out_with_one_warning(people):
         name=[f"n{k}" for k in range(300)],
         seen=datetime.datetime(2024, 1, 1),
         tags=[["a"]] * 300,
+        month=pd.Period("2024-01"),
         hour=np.arange(300) % 100,
     )
     for data in (people, pa.table(people)):  # the table gains a column for the reordered index
@@ -147,7 +148,7 @@ def test_useless_columns_are_left_out_with_one_warning(people):
     assert insisted.coef_.shape == (1, 302)
     assert (
         "row"
-        in fp.LogisticPerceptron(exclude=["seen", "tags"])
+        in fp.LogisticPerceptron(exclude=["seen", "tags", "month"])
         .fit(people[::4], "label")
         .feature_names_in_
     )
@@ -201,7 +202,8 @@ def test_hashing_is_the_same_in_every_process():
     script = """
         import pyarrow as pa, fastperceptron as fp
         data = pa.table({"a": ["x", "é", None], "b": ["x", "y", "y"]})
-        print(fp.Perceptron(solver="rosenblatt", hash_bits=16).fit(data, [0, 1, 0]).coef_.nonzero()[1].tolist())
+        model = fp.Perceptron(solver="rosenblatt", hash_bits=16).fit(data, [0, 1, 0])
+        print(model.coef_.nonzero()[1].tolist())
     """
     first, second = (run_python(script, PYTHONHASHSEED=seed) for seed in "12")
     assert first == second and first.count(",") >= 2

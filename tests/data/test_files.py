@@ -122,6 +122,9 @@ CLEAN = "x,kind,label\n1.5,a,no\n2,b,yes\n0.5,b,no\n4,a,yes\n3,a,no\n"
     [
         CLEAN,
         CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ", "),
+        "".join(f"{k or ''},{line}\n" for k, line in enumerate(CLEAN.split())),
+        CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
         "\ufeff" + CLEAN.replace("label", "Label"),
         "Survey of 2024\n\n" + CLEAN,
@@ -134,6 +137,12 @@ def test_csv_as_people_save_it(text, tmp_path):
     assert model.classes_.tolist() == ["no", "yes"]
     clean = pa.table({"x": [1.5, 2, 0.5, 4, 3], "kind": list("abbaa"), "label": [0, 1, 0, 1, 0]})
     np.testing.assert_allclose(weights(model), fit(clean), atol=1e-12)
+
+
+def test_a_title_that_fills_a_row_is_named_as_the_cause(tmp_path):
+    (tmp_path / "t.csv").write_text("Survey,,\n" + CLEAN)
+    with pytest.raises(fp.DataError, match="title row"):
+        fit(tmp_path / "t.csv")
 
 
 def test_a_late_fraction_in_a_csv_is_not_rounded(tmp_path):
@@ -176,7 +185,8 @@ def test_peak_memory_is_bounded(tmp_path):
     fp.write_separable(tmp_path / "p.parquet", 5_000_000, 32, noise=0.1)  # 645 MB
     script = """
         import re, sys, fastperceptron as fp
-        fp.Perceptron(solver="rosenblatt", max_iter=1, memory_limit="64MB").fit(sys.argv[1], "label")
+        shuffled = fp.Perceptron(solver="rosenblatt", max_iter=1, memory_limit="64MB")
+        shuffled.fit(sys.argv[1], "label")
         model = fp.LogisticPerceptron(memory_limit="64MB").fit(sys.argv[1], "label")
         model.predict_to(sys.argv[1], sys.argv[2])
         model.evaluate(sys.argv[1], "label")

@@ -122,9 +122,20 @@ def test_a_diverging_rate_is_an_error():
 
 @pytest.mark.parametrize(
     "name, value",
-    [("solver", "lbfgs"), ("max_iter", 0), ("C", -1), ("l1_ratio", 2), ("learning_rate", np.nan), ("batch_size", 1.5),
-     ("memory_limit", "lots"), ("hash_bits", 40), ("missing", "drop"), ("class_weight", {7: 1}), ("shuffle", "no")],
-)  # fmt: skip
+    [
+        ("solver", "lbfgs"),
+        ("max_iter", 0),
+        ("C", -1),
+        ("l1_ratio", 2),
+        ("learning_rate", np.nan),
+        ("batch_size", 1.5),
+        ("memory_limit", "lots"),
+        ("hash_bits", 40),
+        ("missing", "drop"),
+        ("class_weight", {7: 1}),
+        ("shuffle", "no"),
+    ],
+)
 def test_bad_parameters(name, value):
     with pytest.raises(fp.ParameterError, match=name):
         fp.LogisticPerceptron(**{name: value}).fit(*AND)

@@ -67,7 +67,8 @@ def test_a_killed_fit_resumes_to_the_same_bits(tmp_path):
     script = """
         import sys, time, fastperceptron as fp
         X, y = fp.make_separable(3000, 5, noise=0.1, dtype="f8")
-        model = fp.Perceptron(solver="rosenblatt", average=True, max_iter=150, checkpoint=sys.argv[1] or None)
+        model = fp.Perceptron(solver="rosenblatt", average=True, max_iter=150)
+        model.set_params(checkpoint=sys.argv[1] or None)
         passes = []
         model.fit(X, y, callback=lambda row: passes.append(time.sleep(float(sys.argv[2]))))
         print(len(passes), model.n_iter_, model.n_updates_, model.coef_.tobytes().hex())

@@ -77,7 +77,8 @@ def test_interrupt_is_prompt_and_leaves_no_thread():
     script = """
         import os, signal, threading, time, fastperceptron as fp
         X, y = fp.make_separable(500_000, 8, noise=0.2, dtype="f8")
-        for model in fp.Perceptron(solver="rosenblatt"), fp.LogisticPerceptron(solver="gd", tol=None):
+        descent = fp.LogisticPerceptron(solver="gd", tol=None)
+        for model in fp.Perceptron(solver="rosenblatt"), descent:
             model.set_params(max_iter=1).fit(X, y)
             timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
             started = time.time()

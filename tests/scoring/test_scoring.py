@@ -81,6 +81,12 @@ def test_predict_to(kind, classes, tmp_path):
         )
 
 
+def test_keeps_a_polars_category(tmp_path):
+    frame = pl.DataFrame({"x": [0.0, 1.0], "shop": pl.Series(["a", "b"], dtype=pl.Categorical)})
+    fp.Perceptron().fit(frame, [0, 1]).predict_to(frame, tmp_path / "s.parquet", keep=["shop"])
+    assert pq.read_table(tmp_path / "s.parquet")["shop"].to_pylist() == ["a", "b"]
+
+
 def test_predict_to_loses_nothing(tmp_path):
     X, y = noisy(100, 2)
     model, source, out = (

@@ -35,10 +35,16 @@ def rows(rng, extra):
     def choose(*values):
         return [values[k] for k in rng.integers(len(values), size=90)]
 
-    return pa.table({
-        NAME: choose(0.1, -2.5, 1e-7, None), "count": choose(1, 2, 7, *extra[:1]), "flag": choose(True, False),
-        "text": choose(VALUE, "b", "", None, *extra[1:]), "code": choose(3, -4, None), "on": choose(True, False),
-    })  # fmt: skip
+    return pa.table(
+        {
+            NAME: choose(0.1, -2.5, 1e-7, None),
+            "count": choose(1, 2, 7, *extra[:1]),
+            "flag": choose(True, False),
+            "text": choose(VALUE, "b", "", None, *extra[1:]),
+            "code": choose(3, -4, None),
+            "on": choose(True, False),
+        }
+    )
 
 
 @pytest.mark.parametrize("engine", [in_duckdb, in_sqlite])

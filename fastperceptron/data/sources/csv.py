@@ -8,10 +8,31 @@ from typing import Any
 import pyarrow as pa
 
 from ...errors import DataError, import_extra
+from ..names import UNNAMED
 from ..resources import Resources
 from .files import Catalog
 from .listing import File
 from .stream import StreamSource, quoted, relation_batches
+
+
+def _tidied(relation: Any) -> Any:
+    """Trim text, and drop empty rows and the empty column that a trailing separator makes."""
+    names = [quoted(name) for name in relation.columns]
+    cells = [
+        f"NULLIF(TRIM({name}), '') AS {name}" if kind == "VARCHAR" else name
+        for name, kind in zip(names, map(str, relation.types), strict=True)
+    ]
+    tidy = relation.project(", ".join(cells))
+    if (
+        len(names) > 1
+        and UNNAMED.fullmatch(relation.columns[-1])
+        and str(relation.types[-1]) == "VARCHAR"
+    ):
+        is_empty = not tidy.filter(f"{names[-1]} IS NOT NULL").limit(1).fetchall()
+        names = names[: len(names) - is_empty]
+    return tidy.project(", ".join(names)).filter(
+        " OR ".join(f"{name} IS NOT NULL" for name in names)
+    )
 
 
 class CsvSource(StreamSource):
@@ -25,6 +46,9 @@ class CsvSource(StreamSource):
             with self._reading(files[position]):
                 self._catalog.add(position, pa.table(relation.limit(0)).schema)
         super().__init__(self._catalog.schema, self._batches, resources)
+        first, *others = self.schema.names
+        if UNNAMED.fullmatch(first) and not all(map(UNNAMED.fullmatch, others)):
+            self.index_columns = [first]  # pandas and R write their index with no name
         self.local_paths = [file.path for file in files]
 
     @contextlib.contextmanager
@@ -46,8 +70,7 @@ class CsvSource(StreamSource):
                 auto_type_candidates=["BIGINT", "DOUBLE", "VARCHAR"],
                 hive_partitioning=False,
             )
-            filled = (f"{quoted(name)} IS NOT NULL" for name in relation.columns)
-            return relation.filter(" OR ".join(filled))
+            return _tidied(relation)
 
     def select(self, columns: list[str]) -> None:
         self._catalog.require(columns)

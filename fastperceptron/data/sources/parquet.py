@@ -64,7 +64,7 @@ class ParquetSource(FileSource):
         return size
 
     def _dictionaries(self, piece: Piece, stored: list[str]) -> list[str] | None:
-        """Choose the text columns to read as codes. The decoder cannot do so for delta encodings."""
+        """Choose the text columns to read as codes. The decoder cannot for delta encodings."""
         names = self._texts.intersection(stored)
         if not names:
             return None
