@@ -28,9 +28,14 @@ class Data:
 
     @cached_property
     def optimum(self):
-        is_narrow = self.X.shape[1] <= 1000
-        solver = "newton-cholesky" if is_narrow else "newton-cg"
-        return objective(self, LogisticRegression(solver=solver, tol=1e-11).fit(self.X64, self.y))
+        if not sp.issparse(self.X):
+            best = LogisticRegression(solver="newton-cholesky", tol=1e-11).fit(self.X64, self.y)
+            return objective(self, best)
+        # No peer gets this close in reasonable time. The gradient at any point bounds the minimum.
+        near = fp.LogisticPerceptron(tol=1e-12).fit(self.X, self.y)
+        slopes = expit(scores(self, near)[:, 0]) - self.y
+        gradient = np.append(self.X.T @ slopes + near.coef_[0], slopes.sum())
+        return objective(self, near) - gradient @ gradient / 2 / len(self.y)
 
 
 def rows(count, scale):

@@ -13,7 +13,7 @@ TOLERANCES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 def _logistic(module, solver, wide):
     def run(data, tol):
         # A dense fit that needs more steps than this is many times slower than the best peer.
-        steps = 1000 if issparse(data.X) else 20 if solver == "newton-cholesky" else 80
+        steps = 1000 if issparse(data.X) else 16 if solver == "newton-cholesky" else 60
         model = import_module(module).LogisticRegression(solver=solver, tol=tol, max_iter=steps)
         return model.fit(data.X64 if wide else data.X, data.y)
 

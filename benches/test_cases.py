@@ -15,7 +15,7 @@ from numba.core.event import install_timer
 
 from .contest import OURS, SCALES, UNTIMED_SCALE
 
-_GIVE_UP_SECONDS = 40
+_GIVE_UP_SECONDS = 20
 
 
 class Stage:

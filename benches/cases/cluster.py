@@ -12,7 +12,7 @@ from ..datasets import as_table, logistic
 _MEMORY = "4GB"  # the same for every contender, and enough for one worker to keep all the rows
 
 
-def _start(workers):
+def start_cluster(workers):
     options = {"threads_per_worker": 1, "memory_limit": 0, "dashboard_address": None}
     return LocalCluster(n_workers=workers, host="127.0.0.1", **options)
 
@@ -27,7 +27,12 @@ def _parts(scale, folder):
     best = fp.LogisticPerceptron().fit(data.X, data.y)
     least = best.evaluate(data.X, data.y)["log_loss"]
     del data, table
-    with _start(1) as one, _start(2) as two, Client(one) as single, Client(two) as pair:
+    with (
+        start_cluster(1) as one,
+        start_cluster(2) as two,
+        Client(one) as single,
+        Client(two) as pair,
+    ):
         for client in (single, pair):  # imports and kernels are loaded before the clock starts
             fp.LogisticPerceptron().fit(folder / "00.parquet", "label", client=client)
         yield {"folder": folder, "least": least, 1: single, 2: pair}
@@ -62,10 +67,11 @@ CASES = [
         {
             "one worker": Peer(lambda data: _fit(data, 1), target=1.6),
             "two local threads": Peer(lambda data: _fit(data, None), target=1 / 1.5),
-            "dask-ml": Peer(_dask_ml, (1e3, 1e2, 1, 1e-4), "dask_ml", 5),
+            "dask-ml": Peer(_dask_ml, (1e2, 1), "dask_ml", 5),
         },
         _excess_loss,
         1e-7,
         rounds=3,
+        peer_rounds=1,
     )
 ]

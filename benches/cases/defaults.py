@@ -26,7 +26,7 @@ def to_optimum(name, data, peers, **options):
     def ours(data):
         return fp.LogisticPerceptron().fit(data.X, data.y)
 
-    return Case(f"Logistic, {name}", data, ours, peers, excess, 1e-8, **options)
+    return Case(f"Logistic, {name}", data, ours, peers, excess, 1e-8, peer_rounds=1, **options)
 
 
 def _margin(margin, target, **options):
@@ -48,7 +48,7 @@ CASES = [
         sets=QUICK_TOO,
     ),
     perceptron(
-        "1M × 32, 10 classes", logistic(1_000_000, 32, classes=10), 5, "not_separable", 0.45
+        "1M × 32, 10 classes", logistic(1_000_000, 32, classes=10), 5, "not_separable", 0.46
     ),
     to_optimum("2M × 32", logistic(2_000_000, 32), logistic_peers(15), sets=QUICK_TOO),
     to_optimum(
@@ -76,7 +76,6 @@ CASES = [
             if "64" in name
         },
         rounds=2,
-        peer_rounds=1,
     ),
     Case(
         "Regressor, 1M × 32",

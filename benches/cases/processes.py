@@ -57,6 +57,10 @@ def python(script, **variables):
     return json.loads(done.stdout)
 
 
+def fit_file(path, params=""):
+    return python(_OURS_FILE.format(params=params, path=str(path)))
+
+
 def _first_time_ever(_):
     with tempfile.TemporaryDirectory() as empty:
         return python(_OURS_SMALL, NUMBA_CACHE_DIR=empty)
@@ -95,7 +99,7 @@ def _five_gigabytes(scale, folder):
 
 def bounded(name, params):
     def fit(path):
-        result = python(_OURS_FILE.format(params=f'memory_limit="256MB", {params}', path=path))
+        result = fit_file(path, f'memory_limit="256MB", {params}')
         assert result["peak_mb"] < 256 + 350
         return result
 
@@ -117,7 +121,7 @@ CASES = [
     Case(
         "5M rows with nulls and text, Parquet to model",
         _clicks_file,
-        lambda path: python(_OURS_FILE.format(params="", path=path)),
+        fit_file,
         {
             "pandas + ColumnTransformer": Peer(
                 lambda path: python(_PEER_TABLE.format(path=path)), target=10

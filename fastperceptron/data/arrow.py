@@ -131,8 +131,9 @@ def numbers(array: pa.Array) -> tuple[ndarray, ndarray | None]:
 
 
 def shares_values(array: pa.Array) -> bool:
-    """Say whether `lists` returns a view of this list column."""
-    return _plain(array).type.value_type.id in NATIVE
+    """Say whether kernels can read the numbers of this column, or of its lists, where they lie."""
+    kind = _plain(array).type
+    return (kind.value_type if _is_list(kind) else kind).id in NATIVE
 
 
 def has_nan(values: ndarray) -> bool:

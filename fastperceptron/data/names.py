@@ -7,7 +7,6 @@ from typing import Any
 
 from ..errors import DataError
 
-
 UNNAMED = re.compile(r"column\d+")  # what the CSV reader calls a column with no name
 
 

@@ -137,10 +137,11 @@ class Passes:
             yield from self._windows(self._resident, seed, threads)
             return
         assert self._parts is not None
-        spill = self._spill
-        load = self._load if spill is None else lambda part: (spill[part],)
         for number, parts in enumerate(_deal(*self._parts, seed)):
-            pool = list(self._each(load, parts.tolist()))
+            if self._spill is None:
+                pool = list(self._each(self._load, parts.tolist()))
+            else:  # on one thread, since each thread's allocator would keep a pool's worth
+                pool = [self._spill[part] for part in parts]
             yield from self._windows(pool, subseed(seed, number), threads)
             del pool
 
@@ -176,7 +177,7 @@ class Passes:
         with closing(self._each(cut, reader.partitions)) as pieces:
             for piece in pieces:
                 self._spill.append(piece)
-        self._parts = len(self._spill), max(int(room / self._spill.largest), 1)
+        self._parts = len(self._spill), max(int(room / 2 / self._spill.largest), 1)
 
     def _gather(self, room: float) -> bool:
         """Hold on to every block, unless later ones prove much larger than the first."""

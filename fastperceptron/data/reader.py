@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy import ndarray
 
 from . import arrow
@@ -69,6 +70,20 @@ class Executor(Protocol):
     def require_finite(self, plan: Plan) -> Any: ...
 
 
+def _size_if_reusable(batch: Batch) -> int:
+    """A batch is worth keeping only if encoding will use its buffers as they are.
+
+    Arrow's allocator holds on to what it is given back, so copies would count twice.
+    """
+    size = batch.data.get_total_buffer_size()
+    copied = sum(
+        column.get_total_buffer_size()
+        for column in batch.data.columns
+        if column.null_count or not arrow.shares_values(column)
+    )
+    return size if 8 * copied <= size else 2**62
+
+
 class Reader:
     """The executor that uses this process's threads. It serves one plan."""
 
@@ -90,6 +105,8 @@ class Reader:
         for store in (self._batches, self._blocks):
             while store:
                 self.source.resources.release(store.popitem()[1][1])
+        if self.source.decodes:
+            pa.default_memory_pool().release_unused()
 
     def _keeping(
         self, items: Iterator[Any], size_of: Callable[[Any], int], store: dict[int, Any], key: int
@@ -126,8 +143,7 @@ class Reader:
             if partition in self._batches:
                 batches = self._batches[partition][0]
             elif reads_all:
-                size_of = lambda batch: batch.data.get_total_buffer_size()  # noqa: E731
-                batches = self._keeping(batches, size_of, self._batches, partition)
+                batches = self._keeping(batches, _size_if_reusable, self._batches, partition)
             for batch in batches:
                 try:
                     yield request.look(batch, source)

@@ -49,7 +49,7 @@ class Resources:
         self.limit = parse_bytes(memory_limit)
         self.n_jobs = n_jobs
         # Batches in flight, the decoder and the allocator's slack need their part of the limit.
-        self.capacity = self.limit - min(self.limit // 2, 200 * MEGABYTE)
+        self.capacity = self.limit - min(self.limit // 2, max(200 * MEGABYTE, self.limit // 3))
         self.batch_bytes = min(max(self.limit // 32, MEGABYTE), 8 * MEGABYTE)
         self._kept = 0
         self._lock = threading.Lock()

@@ -122,7 +122,11 @@ def _search(
         if number == 0:
             sampled = working
         # The first sample shows how wide a band must be to hold about `size` of all the rows.
-        rank = 0 if is_whole else max(size * size // dataset.n_rows // len(undecided), 8)
+        rank = (
+            0
+            if is_whole
+            else min(max(size * size // dataset.n_rows // len(undecided), 8), size - 1)
+        )
         bands = [
             -np.inf if s.verdict else max(np.partition(sampled.margins(s), rank)[rank], 0.0)
             for s in searches

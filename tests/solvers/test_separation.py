@@ -79,6 +79,12 @@ def test_finds_one_wrong_label_among_many():
     assert fp.Perceptron().fit(X, y, np.arange(len(y)) != 123_456).stop_reason_ == "separated"
 
 
+def test_nearly_all_rows_have_no_weight():
+    X, y = noisy(100_000, 3)
+    counted = np.isin(np.arange(len(y)), [y.argmin(), y.argmax()])
+    assert fp.Perceptron().fit(X, y, counted).score(X, y, counted) == 1
+
+
 def test_dependent_columns_still_get_a_proof(rng):
     X, y = noisy(3000, 5)
     assert_witnessed(np.c_[X, X[:, 0], np.ones(3000), np.eye(4)[rng.integers(4, size=3000)]], y)
