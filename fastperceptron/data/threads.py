@@ -7,7 +7,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -76,8 +76,10 @@ def chain_in_order(
         for _ in workers:
             jobs.put(None)
         for worker in workers:
-            if worker.is_alive() and worker is not threading.current_thread():
-                worker.join()
+            # An interrupt can land while a thread is starting, and then it cannot be joined yet.
+            while worker in threading.enumerate() and worker is not threading.current_thread():
+                with suppress(RuntimeError):
+                    worker.join()
 
 
 def map_in_order(

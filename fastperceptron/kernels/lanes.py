@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.scalars import IntegerLiteral
 from numba.extending import intrinsic, models, register_model
 
 COLUMN_DTYPES = tuple(np.dtype(code) for code in ("f4", "f8", "i8", "i4", "i2", "i1", "u1"))
@@ -226,7 +227,7 @@ def splat(typing: Any, value: Any, width: Any) -> Any:
 
 @primitive
 def width_of(typing: Any, lanes: Any) -> Any:
-    return types.literal(lanes.width)(lanes), lambda *_: _INT64(lanes.width)
+    return IntegerLiteral(lanes.width)(lanes), lambda *_: _INT64(lanes.width)
 
 
 @primitive

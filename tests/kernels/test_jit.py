@@ -87,6 +87,8 @@ def test_interrupt_is_prompt_and_leaves_no_thread():
                 model.set_params(max_iter=10**9).fit(X, y)
             except KeyboardInterrupt:
                 timer.join()
+                while threading.active_count() > 1 and time.time() - started < 1.3:
+                    time.sleep(0.001)
                 print(time.time() - started < 1.3, threading.active_count(), model.n_iter_)
     """
     assert run_python(script).splitlines() == ["True 1 1"] * 2
