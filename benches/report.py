@@ -54,7 +54,7 @@ def _time(seconds):
 def _memory(record):
     if "peak_mb" in record:
         return f"{record['peak_mb']:,.0f}"
-    return f"+{record['added_mb']:,.0f}" if "added_mb" in record else ""
+    return f"+{max(record['added_mb'], 0):,.0f}" if "added_mb" in record else ""
 
 
 def table(found):

@@ -71,7 +71,7 @@ def stream(name, **params):
     )
 
 
-def two_cores(name, data, passes):
+def two_cores(name, data, passes, bound):
     def fit(data, n_jobs):
         model = fp.LogisticPerceptron(
             solver="gd", learning_rate=1, max_iter=passes, tol=None, n_jobs=n_jobs
@@ -80,7 +80,13 @@ def two_cores(name, data, passes):
 
     peers = {"one thread": Peer(lambda data: fit(data, 1), target=1.7)}
     return Case(
-        f"Two threads, {name}", data, lambda data: fit(data, 2), peers, log_loss, 1.3, peer_rounds=5
+        f"Two threads, {name}",
+        data,
+        lambda data: fit(data, 2),
+        peers,
+        log_loss,
+        bound,
+        peer_rounds=5,
     )
 
 
@@ -90,6 +96,6 @@ CASES = [
     method("predict_proba", 1, 8, **_TINY),
     stream("defaults"),
     stream("fixed rate", solver="sgd", learning_rate=0.01),
-    two_cores("16 MB in cache", logistic(125_000, 32), 100),
-    two_cores("10 classes", logistic(500_000, 32, classes=10), 10),
+    two_cores("16 MB in cache", logistic(125_000, 32), 100, 0.5),
+    two_cores("10 classes", logistic(500_000, 32, classes=10), 10, 1.6),
 ]
