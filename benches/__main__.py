@@ -56,7 +56,7 @@ def compare(chosen, output, baseline, tolerance):
 def write_docs(chosen, text):
     page = ROOT / "docs" / "performance.md"
     pattern = re.compile(rf"(?<=<!-- {chosen} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(pattern.sub(lambda _: text + "\n", page.read_text()))
+    page.write_text(pattern.sub(lambda _: text + "\n", page.read_text(), count=1))
 
 
 def main():

@@ -1,5 +1,7 @@
 """A Dask cluster of one-thread worker processes on this machine, on 2 GB of Parquet."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
@@ -59,19 +61,18 @@ def _excess_loss(data, model):
     return same.evaluate(data["folder"], "label")["log_loss"] / data["least"] - 1
 
 
+def on_two_workers(name, peers, peer_rounds):
+    ours = partial(_fit, workers=2)
+    return Case(name, _parts, ours, peers, _excess_loss, 1e-7, rounds=3, peer_rounds=peer_rounds)
+
+
+_OWN = {
+    "one worker": Peer(lambda data: _fit(data, 1), target=1.6),
+    "two local threads": Peer(lambda data: _fit(data, None), target=1 / 1.5),
+}
 CASES = [
-    Case(
-        "Two Dask workers, 2 GB",
-        _parts,
-        lambda data: _fit(data, 2),
-        {
-            "one worker": Peer(lambda data: _fit(data, 1), target=1.6),
-            "two local threads": Peer(lambda data: _fit(data, None), target=1 / 1.5),
-            "dask-ml": Peer(_dask_ml, (1e2, 1), "dask_ml", 5),
-        },
-        _excess_loss,
-        1e-7,
-        rounds=3,
-        peer_rounds=1,
-    )
+    on_two_workers("Two Dask workers, 2 GB", _OWN, 2),
+    on_two_workers(
+        "The same cluster against dask-ml", {"dask-ml": Peer(_dask_ml, (1e2, 1), "dask_ml", 5)}, 1
+    ),
 ]
