@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .rows import EMPTY, Rows, Scaling, join_rows
+from .rows import EMPTY, ReorderedRows, Rows, Scaling, join_rows
 
 
 class Block(NamedTuple):
@@ -28,8 +28,14 @@ class Block(NamedTuple):
             yield from (self.slice(at, at + size) for at in range(0, self.rows.count, size))
 
     def take(self, picks: ndarray, scaling: Scaling | None = None) -> "Block":
+        return self._with_rows(self.rows.take(picks, scaling), picks)
+
+    def reordered(self, picks: ndarray) -> "Block":
+        return self._with_rows(ReorderedRows(self.rows, picks), picks)
+
+    def _with_rows(self, rows: Rows, picks: ndarray) -> "Block":
         weights = self.weights.take(picks) if len(self.weights) else EMPTY
-        return Block(self.rows.take(picks, scaling), self.targets.take(picks), weights)
+        return Block(rows, self.targets.take(picks), weights)
 
     def in_row_order(self, scaling: Scaling | None = None) -> "Block":
         """Return the rows that count, each in one piece. Copies only if it must."""

@@ -17,7 +17,7 @@ from .block import Block, join_blocks
 from .dataset import Dataset
 from .reader import Reader
 from .resources import MEGABYTE
-from .rows import EMPTY, Scaling, placed
+from .rows import Scaling
 from .sources.matrix import MatrixSource
 from .spool import Spool
 from .threads import chain_in_order, map_in_order
@@ -25,6 +25,7 @@ from .threads import chain_in_order, map_in_order
 _WINDOW_ENTRIES = 2**18
 _WINDOW_ROWS = 2**16
 _RUNS_IN_WINDOW = 32
+_ORDER_ROWS = 2**17  # windows that need no copy are laid out together, up to this many rows
 _COLUMN_RUN = 16  # rows that the column kernel moves at once
 _LEAST_PARTS_IN_POOL = 16
 _LEAST_POOL_BYTES = 32 * MEGABYTE
@@ -46,16 +47,6 @@ def _deal(count: int, per_group: int, seed: int) -> list[ndarray]:
     return [group[group < count] for group in dealt]
 
 
-def shuffled_take(block: Block, picks: ndarray, seed: int, scaling: Scaling | None) -> Block:
-    if len(block.weights):
-        picks = picks[block.weights[picks] > 0]
-    shuffle(places := np.arange(len(picks)), seed)
-    weights = placed(block.weights.take(picks), places) if len(block.weights) else EMPTY
-    return Block(
-        block.rows.take(picks, scaling, places), placed(block.targets.take(picks), places), weights
-    )
-
-
 class Passes:
     """Yields blocks whose rows each lie in one piece, without the rows of weight zero."""
 
@@ -63,15 +54,16 @@ class Passes:
         self,
         dataset: Dataset,
         scaling: Scaling | None,
-        finish: Callable[[Block], Any] | None = None,
+        per_sample: bool = True,
         takes_columns: bool = False,
     ) -> None:
-        """`finish` is applied to each block, on the threads that read ahead.
+        """A `per_sample` loop follows a shuffled order itself, where others need a copy.
 
         With `takes_columns`, unshuffled columns may come as they are.
         """
         self.dataset, self.scaling = dataset, scaling
-        self._finish = finish or (lambda block: block)
+        self._reorder = Block.reordered if per_sample else Block.take
+        self._per_sample = per_sample
         self._takes_columns = takes_columns and scaling is None
         self._ready: list[Any] | None = None
         # Sparse rows are gathered, not streamed, so they gain nothing from a window in the cache.
@@ -119,11 +111,11 @@ class Passes:
         for block in blocks:
             is_plain = block.rows.sparse is None and not len(block.weights)
             if self._takes_columns and is_plain:
-                yield self._finish(block)
+                yield block
                 continue
             copies = self.scaling or block.rows.by_columns
             for piece in block.pieces(self._window if copies else block.rows.count):
-                yield self._finish(piece.in_row_order(self.scaling))
+                yield piece.in_row_order(self.scaling)
 
     def _in_order(self) -> Generator[Any, None, None]:
         self._reader.source.is_read_in_order = True
@@ -190,32 +182,37 @@ class Passes:
         self._resident = blocks
         return True
 
-    def _windows(self, pool: list[Block], seed: int, threads: int) -> Iterable[Any]:
-        scaling, finish = self.scaling, self._finish
-        if len(pool) == 1 and pool[0].rows.count <= self._window:
-            return [finish(shuffled_take(pool[0], np.arange(pool[0].rows.count), seed, scaling))]
+    def _mixed(self, block: Block, picks: ndarray, seed: int, windows: int = 1) -> Block:
+        if len(block.weights):
+            picks = picks[block.weights.take(picks) > 0]
+        shuffle(picks, seed, windows)
+        return self._reorder(block, picks)
+
+    def _windows(self, pool: list[Block], seed: int, threads: int) -> Iterable[Block]:
+        first, scaling = pool[0], self.scaling
+        is_direct = len(pool) == 1 and first.rows.is_in_row_order and scaling is None
+        if len(pool) == 1 and first.rows.count <= self._window:
+            picks = np.arange(first.rows.count)
+            return [self._mixed(first if is_direct else first.take(picks, scaling), picks, seed)]
         starts = np.cumsum([0, *(block.rows.count for block in pool)])
         # Each block costs a call, and each column a jump: longer runs pay for those.
-        is_direct = len(pool) == 1 and not pool[0].rows.by_columns
         length = self._window // _RUNS_IN_WINDOW
-        if not is_direct and self._window > 64:
+        if (pool[1:] or first.rows.by_columns) and self._window > 64:
             length = -(-length * (4 if pool[1:] else 1) // _COLUMN_RUN) * _COLUMN_RUN
         run = np.arange(length)
         groups = _deal(-(-starts[-1] // length), _RUNS_IN_WINDOW, seed)
+        at_once = max(_ORDER_ROWS // self._window, 1) if is_direct and self._per_sample else 1
 
-        def window(number: int) -> Any:
-            picks = (groups[number][:, None] * len(run) + run).ravel()
-            cuts = np.searchsorted(picks, starts)
+        def windows(number: int) -> Block:
+            chosen = groups[number : number + at_once]
+            picks = ((np.concatenate(chosen) * length)[:, None] + run).ravel()
+            if picks.max() >= starts[-1]:
+                picks = picks[picks < starts[-1]]
             if is_direct:
-                return finish(
-                    shuffled_take(pool[0], picks[: cuts[1]], subseed(seed, number), scaling)
-                )
+                return self._mixed(first, picks, subseed(seed, number), len(chosen))
+            cuts = np.searchsorted(picks, starts)
             used = np.flatnonzero(np.diff(cuts))
-            joined = join_blocks(
-                [pool[k].take(picks[cuts[k] : cuts[k + 1]] - starts[k]) for k in used]
-            )
-            return finish(
-                shuffled_take(joined, np.arange(cuts[-1]), subseed(seed, number), scaling)
-            )
+            parts = [pool[k].take(picks[cuts[k] : cuts[k + 1]] - starts[k], scaling) for k in used]
+            return self._mixed(join_blocks(parts), np.arange(len(picks)), subseed(seed, number))
 
-        return map_in_order(window, range(len(groups)), threads)
+        return map_in_order(windows, range(0, len(groups), at_once), threads)

@@ -11,10 +11,10 @@ from numpy import ndarray
 from ..kernels import blocks, columns, coordinates, dense, sparse
 from ..kernels.columns import Columns
 from ..kernels.lanes import COLUMN_DTYPES
+from ..kernels.reordered import Reordered
 from ..kernels.sparse import Sparse
 
 EMPTY = np.empty(0)
-_IN_ORDER = np.empty(0, np.int64)
 COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in COLUMN_DTYPES])
 _FITS_FLOAT32 = np.array([np.can_cast(dtype, np.float32) for dtype in COLUMN_DTYPES])
@@ -28,12 +28,6 @@ def frozen(array: ndarray) -> ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
-
-
-def placed(values: ndarray, places: ndarray) -> ndarray:
-    moved = np.empty_like(values)
-    moved[places] = values
-    return moved
 
 
 def in_row_order(matrix: ndarray) -> ndarray:
@@ -105,6 +99,13 @@ class Rows:
         return type(self.dense) is Columns
 
     @property
+    def is_in_row_order(self) -> bool:
+        part = self.dense
+        return part is None or (
+            not self.by_columns and part.flags.c_contiguous and part.dtype in ROW_DTYPES
+        )
+
+    @property
     def n_dense(self) -> int:
         if self.dense is None:
             return 0
@@ -133,24 +134,16 @@ class Rows:
             entries = Sparse(entries.starts[start : stop + 1], entries.indices, entries.values)
         return Rows(part, entries, stop - start, self.width, self.owners)
 
-    def take(
-        self, picks: ndarray, scaling: Scaling | None = None, places: ndarray = _IN_ORDER
-    ) -> "Rows":
-        """Copy some rows so that each lies in one piece. Without `scaling`, values stay exact.
-
-        Row picks[k] lands at places[k]. Reading in order and writing at random is the faster way
-        to shuffle, because what is written stays in the cache.
-        """
-        if len(places) and (self.by_columns or self.sparse is not None):
-            picks, places = placed(picks, places), _IN_ORDER
+    def take(self, picks: ndarray, scaling: Scaling | None = None) -> "Rows":
+        """Copy some rows so that each lies in one piece. Without `scaling`, values stay exact."""
         part = entries = None
         if self.dense is not None:
-            part = self._take_dense(picks, scaling, places)
+            part = self._take_dense(picks, scaling)
         if self.sparse is not None:
             entries = self._take_sparse(self.sparse, picks, scaling)
         return Rows(part, entries, len(picks), self.width)
 
-    def _take_dense(self, picks: ndarray, scaling: Scaling | None, places: ndarray) -> ndarray:
+    def _take_dense(self, picks: ndarray, scaling: Scaling | None) -> ndarray:
         source, shape = self.dense, (len(picks), self.n_dense)
         shift, scale = (scaling or _identity(shape[1]))[:2]
         if self.by_columns:
@@ -159,12 +152,10 @@ class Rows:
                 source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d")
             )
         else:
-            if not source.flags.c_contiguous or source.dtype not in ROW_DTYPES:
+            if not self.is_in_row_order:
                 source, picks = in_row_order(source[picks]), np.arange(len(picks))
             narrow = scaling is None and np.can_cast(source.dtype, np.float32)
-            dense.take(
-                source, picks, places, shift, scale, out := np.empty(shape, "f" if narrow else "d")
-            )
+            dense.take(source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d"))
         out.setflags(write=False)
         return out
 
@@ -256,6 +247,23 @@ class Rows:
         values = self.take(spoilt[:1]).to_matrix()[0]
         feature = int(np.flatnonzero(~np.isfinite(values))[0])
         return int(spoilt[0]), feature, float(values[feature])
+
+
+class ReorderedRows(Rows):
+    """Some of the rows in another order, with no copy. Only the per-sample loops can read them."""
+
+    __slots__ = ("order", "source")
+
+    def __init__(self, source: Rows, order: ndarray) -> None:
+        part, entries = (
+            None if part is None else Reordered(part, order)
+            for part in (source.dense, source.sparse)
+        )
+        super().__init__(part, entries, len(order), source.width)  # type: ignore[arg-type]
+        self.source, self.order = source, order
+
+    def slice(self, start: int, stop: int) -> Rows:
+        return ReorderedRows(self.source, self.order[start:stop])
 
 
 def to_scipy(entries: Sparse, width: int) -> Any:

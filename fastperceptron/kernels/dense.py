@@ -9,59 +9,81 @@ from .arithmetic import fma
 from .jit import generic, inlined, kernel
 from .lanes import (
     interleave,
+    item_size,
     lane,
     load,
     load_first,
     pair_totals,
     prefetch,
+    prefetch_near,
     splat,
     store,
     total,
     totals,
+    width_of,
 )
 
 GROUP = 4  # rows scored at once
 _STRIP = 16  # columns summed at once
-_AHEAD_BYTES = 3072
+_NEAR_BYTES, _FAR_BYTES = 1024, 6144  # how far ahead each level of the cache is filled
 
 
 @inlined
-def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
-    """Score four rows from row `i`, repeating row `last` if they run out.
+def _stream(x: ndarray, at: int) -> None:
+    prefetch(x, at + _FAR_BYTES // item_size(x))
+    if x.shape[1] * item_size(x) <= _NEAR_BYTES:  # wider rows would push each other out
+        prefetch_near(x, at + _NEAR_BYTES // item_size(x))
+
+
+@inlined
+def dot_rows(x: ndarray, rows: tuple[int, ...], w: ndarray, streams: bool) -> tuple[Any, Any]:
+    """Score four rows. With `streams`, fetch those that lie after them meanwhile.
 
     Also returns Σ|xⱼ·wⱼ| for each, which bounds the rounding. It costs nothing where it is unused.
     """
     d = x.shape[1]
-    a, b, c, e = i * d, min(i + 1, last) * d, min(i + 2, last) * d, min(i + 3, last) * d
-    ahead = e + d + _AHEAD_BYTES // x.itemsize
+    a, b, c, e = rows[0] * d, rows[1] * d, rows[2] * d, rows[3] * d
     sum_a = sum_b = sum_c = sum_e = size_a = size_b = size_c = size_e = splat(0.0, 4)
-    if d <= 2 and i + 3 <= last:  # the rows share one vector
-        prefetch(x, ahead)
-        if d == 1:
-            products = load(x, a, 4) * w[0]
-            return products, abs(products)
-        pairs = pair_totals(load(x, a, 8) * interleave(splat(w[0], 4), splat(w[1], 4)))
-        return pairs, abs(pairs)  # two terms have only one order
-    j = 0
-    while j < d:
-        if j + 4 <= d:
-            weights = load(w, j, 4)
-            xa, xb = load(x, a + j, 4), load(x, b + j, 4)
-            xc, xe = load(x, c + j, 4), load(x, e + j, 4)
-        else:
-            weights = load_first(w, j, 4, d - j)
-            xa, xb = load_first(x, a + j, 4, d - j), load_first(x, b + j, 4, d - j)
-            xc, xe = load_first(x, c + j, 4, d - j), load_first(x, e + j, 4, d - j)
-        prefetch(x, ahead + 4 * j)
-        if x.itemsize == 8:
-            prefetch(x, ahead + 4 * j + 8)
+    j, left = 0, (d - 1) % 4 + 1
+    # The odd columns come first, so that the loop has no case for them.
+    weights = load_first(w, 0, 4, left)
+    xa, xb = load_first(x, a, 4, left), load_first(x, b, 4, left)
+    xc, xe = load_first(x, c, 4, left), load_first(x, e, 4, left)
+    while True:
+        if streams:
+            _stream(x, e + d + 4 * j)
+            if item_size(x) == 8:
+                _stream(x, e + d + 4 * j + 8)
         sum_a, sum_b = fma(xa, weights, sum_a), fma(xb, weights, sum_b)
         sum_c, sum_e = fma(xc, weights, sum_c), fma(xe, weights, sum_e)
         weights = abs(weights)
         size_a, size_b = fma(abs(xa), weights, size_a), fma(abs(xb), weights, size_b)
         size_c, size_e = fma(abs(xc), weights, size_c), fma(abs(xe), weights, size_e)
-        j += 4
-    return totals(sum_a, sum_b, sum_c, sum_e), totals(size_a, size_b, size_c, size_e)
+        j, left = j + left, 4
+        if j >= d:
+            return totals(sum_a, sum_b, sum_c, sum_e), totals(size_a, size_b, size_c, size_e)
+        weights = load(w, j, 4)
+        xa, xb = load(x, a + j, 4), load(x, b + j, 4)
+        xc, xe = load(x, c + j, 4), load(x, e + j, 4)
+
+
+@inlined
+def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
+    """Score four rows from row `i`, repeating row `last` if they run out."""
+    d = x.shape[1]
+    if d <= 2 and i + 3 <= last:  # the rows share one vector
+        prefetch(x, i * d + _FAR_BYTES // item_size(x))
+        if d == 1:
+            products = load(x, i, 4) * w[0]
+            return products, abs(products)
+        pairs = pair_totals(load(x, 2 * i, 8) * interleave(splat(w[0], 4), splat(w[1], 4)))
+        return pairs, abs(pairs)  # two terms have only one order
+    return dot_rows(x, (i, min(i + 1, last), min(i + 2, last), min(i + 3, last)), w, True)
+
+
+@generic.case(layouts.rows_ahead, ndarray)
+def _rows_ahead(x: ndarray) -> int:
+    return 1 + _FAR_BYTES // (x.shape[1] * item_size(x) + 64)
 
 
 @inlined
@@ -120,7 +142,7 @@ def _add_norms(x: ndarray, center: ndarray, factors: ndarray, out: ndarray) -> N
     for i in range(len(out)):
         sums = splat(0.0, 8)
         for j in range(0, whole, 8):
-            prefetch(x, i * d + j + _AHEAD_BYTES // x.itemsize)
+            prefetch(x, i * d + j + _FAR_BYTES // item_size(x))
             gap = load(x, i * d + j, 8) - load(center, j, 8)
             sums = fma(gap * load(factors, j, 8), gap, sums)
         if whole < d:
@@ -138,56 +160,73 @@ def _dot_in_order(x: ndarray, i: int, w: ndarray, so_far: float) -> float:
     return so_far
 
 
-@generic.case(layouts.dot, ndarray)
-def _dot(x: ndarray, i: int, w: ndarray, so_far: float) -> float:
-    # Reads w in the pieces that `add_row` wrote, so that the stores forward to these loads.
+@inlined
+def _stepped(x: ndarray, at: int, j: int, steps: Any, w: ndarray) -> Any:
+    weights = load(w, j, width_of(steps)) + load(x, at + j, width_of(steps)) * steps
+    store(w, j, weights)
+    return weights
+
+
+@generic.case(layouts.add_then_dot, ndarray)
+def _add_then_dot(x: ndarray, added: int, step: float, i: int, w: ndarray, so_far: float) -> float:
+    # The new weights go from registers into the score, which the next step is waiting for.
     d = x.shape[1]
-    at, j = i * d, 0
-    if d >= 4:
-        wide = splat(0.0, _STRIP)
-        while j + _STRIP <= d:
-            prefetch(x, at + j + _AHEAD_BYTES // x.itemsize)
-            wide = fma(load(x, at + j, _STRIP), load(w, j, _STRIP), wide)
-            j += _STRIP
-        narrow = splat(0.0, 4)
-        while j + 4 <= d:
-            narrow = fma(load(x, at + j, 4), load(w, j, 4), narrow)
-            j += 4
+    old, at = added * d, i * d
+    for j in range(d & -4, d):
+        weight = total(_stepped(x, old, j, splat(step, 1), w))
+        so_far = fma(total(load(x, at + j, 1)), weight, so_far)
+    if d < 4:
+        return so_far
+    narrow, wide = splat(0.0, 4), splat(0.0, _STRIP)
+    for j in range(d & -_STRIP, d & -4, 4):
+        narrow = fma(load(x, at + j, 4), _stepped(x, old, j, splat(step, 4), w), narrow)
+    if d & (_STRIP - 4):
         so_far += total(narrow)
-        so_far += total(wide)
-    while j < d:
-        so_far = fma(total(load(x, at + j, 1)), total(load(w, j, 1)), so_far)
-        j += 1
-    return so_far
+    if d < _STRIP:
+        return so_far
+    for j in range(0, d & -_STRIP, _STRIP):
+        wide = fma(load(x, at + j, _STRIP), _stepped(x, old, j, splat(step, _STRIP), w), wide)
+    return so_far + total(wide)
+
+
+@generic.case(layouts.squared_length, ndarray)
+def _squared_length(x: ndarray, i: int) -> float:
+    d, sums = x.shape[1], splat(0.0, 8)
+    for j in range(0, d, 8):
+        values = load_first(x, i * d + j, 8, min(8, d - j))
+        sums = fma(values, values, sums)
+    return total(sums)
+
+
+@generic.case(layouts.fetch_row, ndarray)
+def _fetch_row(x: ndarray, i: int) -> None:
+    d = x.shape[1]
+    for j in range(0, d, 64 // item_size(x)):
+        prefetch(x, i * d + j)
+    prefetch(x, i * d + d - 1)
 
 
 @generic.case(layouts.add_row, ndarray)
 def _add_row(x: ndarray, i: int, step: float, w: ndarray) -> None:
     d = x.shape[1]
     for j in range(0, d & -4, 4):
-        store(w, j, load(w, j, 4) + load(x, i * d + j, 4) * splat(step, 4))
+        _stepped(x, i * d, j, splat(step, 4), w)
     for j in range(d & -4, d):
-        store(w, j, load(w, j, 1) + load(x, i * d + j, 1) * splat(step, 1))
+        _stepped(x, i * d, j, splat(step, 1), w)
 
 
 @kernel
-def take(
-    x: ndarray, picks: ndarray, places: ndarray, shift: ndarray, scale: ndarray, out: ndarray
-) -> None:
-    """out[places[k]] = (x[picks[k]] − shift)·scale. Empty `places` keep the order."""
-    d, last = x.shape[1], len(picks) - 1
-    rows_ahead = 1 + 2048 // (d * x.itemsize + 32)
+def take(x: ndarray, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarray) -> None:
+    """out[k] = (x[picks[k]] − shift)·scale."""
+    d, ahead = x.shape[1], layouts.rows_ahead(x)
     for k in range(len(picks)):
-        later = min(k + rows_ahead, last)
-        at, ahead = picks[k] * d, picks[later] * d
-        to, to_ahead = (places[k] * d, places[later] * d) if len(places) else (k * d, later * d)
-        prefetch(x, ahead + d - 1)
+        at, later = picks[k] * d, picks[min(k + ahead, len(picks) - 1)] * d
+        prefetch(x, later + d - 1)
         for j in range(0, d & -8, 8):
-            prefetch(x, ahead + j)
-            prefetch(out, to_ahead + j)
-            store(out, to + j, (load(x, at + j, 8) - load(shift, j, 8)) * load(scale, j, 8))
+            prefetch(x, later + j)
+            store(out, k * d + j, (load(x, at + j, 8) - load(shift, j, 8)) * load(scale, j, 8))
         for j in range(d & -8, d):
-            store(out, to + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
+            store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
 
 
 @kernel

@@ -23,12 +23,15 @@ def _draw(key: uint64, counter: int) -> uint64:
 
 
 @kernel
-def shuffle(values: ndarray, seed: int) -> None:
-    """Fisher-Yates, for fewer than 2³² values."""
+def shuffle(values: ndarray, seed: int, stretches: int) -> None:
+    """Fisher-Yates within each of some equal stretches, of fewer than 2³² values."""
     key = _mix(uint64(seed))
-    for i in range(1, len(values)):
-        j = (_draw(key, i) * uint64(i + 1)) >> uint64(32)
-        values[i], values[j] = values[j], values[i]
+    for k in range(stretches):
+        start = len(values) * k // stretches
+        part = values[start : len(values) * (k + 1) // stretches]
+        for count in range(1, len(part)):
+            i, j = uint64(count), (_draw(key, start + count) * uint64(count + 1)) >> uint64(32)
+            part[i], part[j] = part[j], part[i]
 
 
 @kernel

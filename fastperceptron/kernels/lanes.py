@@ -202,19 +202,31 @@ def store_strided(typing: Any, array: Any, at: Any, stride: Any, lanes: Any) -> 
     return types.none(array, types.intp, types.intp, lanes), generate
 
 
-@primitive
-def prefetch(typing: Any, place: Any, at: Any) -> Any:
-    """Start fetching an array's element, or the byte `at` after an address. It cannot fault."""
-
+def _prefetching(place: Any, locality: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if isinstance(place, types.Array):
             data = context.make_array(place)(context, builder, args[0]).data
             pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         else:
             pointer = builder.inttoptr(builder.add(*args), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(3), _INT32(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(_INT32, (0, locality, 1)))
 
     return types.none(place, types.intp), generate
+
+
+@primitive
+def prefetch(typing: Any, place: Any, at: Any) -> Any:
+    """Start fetching an array's element, or the byte `at` after an address. It cannot fault.
+
+    It goes to the second-level cache, which can wait for many more lines at once than the first.
+    """
+    return _prefetching(place, 2)
+
+
+@primitive
+def prefetch_near(typing: Any, place: Any, at: Any) -> Any:
+    """Like `prefetch`, into the first-level cache."""
+    return _prefetching(place, 3)
 
 
 @primitive
@@ -228,6 +240,12 @@ def splat(typing: Any, value: Any, width: Any) -> Any:
 @primitive
 def width_of(typing: Any, lanes: Any) -> Any:
     return IntegerLiteral(lanes.width)(lanes), lambda *_: _INT64(lanes.width)
+
+
+@primitive
+def item_size(typing: Any, array: Any) -> Any:
+    """Unlike `array.itemsize`, this is a constant to the compiler."""
+    return types.intp(array), lambda *_: _INT64(array.dtype.bitwidth // 8)
 
 
 @primitive

@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy import ndarray
 
-from .jit import generic
+from .jit import generic, inlined
 
 MOST_LANES = 16
-Part = Any  # a C-ordered array, `Columns`, `Sparse` or None
+Part = Any  # a C-ordered array, `Columns`, `Sparse`, `Reordered` or None
 
 
 @generic.declare
@@ -42,11 +42,34 @@ def dot_in_order(part: Part, i: int, w: ndarray, so_far: float) -> float:
 
 
 @generic.declare
-def dot(part: Part, i: int, w: ndarray, so_far: float) -> float:
-    """so_far + xᵢ·w, in the fastest order."""
+def add_row(part: Part, i: int, step: float, w: ndarray) -> None:
+    """w += step·xᵢ, with the product rounded before the sum."""
+
+
+@generic.declare
+def add_then_dot(part: Part, added: int, step: float, i: int, w: ndarray, so_far: float) -> float:
+    """Add a step along the row `added`, then return so_far + xᵢ·w in the fastest order."""
+    add_row(part, added, step, w)
     return dot_in_order(part, i, w, so_far)
 
 
 @generic.declare
-def add_row(part: Part, i: int, step: float, w: ndarray) -> None:
-    """w += step·xᵢ, with the product rounded before the sum."""
+def squared_length(part: Part, i: int) -> float:
+    return 0.0
+
+
+@generic.declare
+def rows_ahead(part: Part) -> int:
+    """How many rows before its use a row should be fetched."""
+    return 8
+
+
+@generic.declare
+def fetch_row(part: Part, i: int) -> None:
+    """Start bringing a row into the cache. It may lie past the last."""
+
+
+@inlined
+def fetch_ahead(dense: Part, sparse: Part, i: int) -> None:
+    fetch_row(dense, i + rows_ahead(dense))
+    fetch_row(sparse, i + rows_ahead(sparse))

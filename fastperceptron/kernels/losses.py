@@ -8,7 +8,7 @@ from numpy import ndarray
 from .arithmetic import Real, fma, if_equal, if_less
 from .jit import generic, kernel
 from .lanes import lane, load_first, splat, store_first
-from .stable import WIDE, exp_nonpositive, log_sigmoid, sigmoid
+from .stable import WIDE, exp_nonpositive, log_sigmoid, quick_sigmoid
 
 
 class LogLoss(NamedTuple):
@@ -26,30 +26,42 @@ class SoftmaxLoss(NamedTuple):
 class SquaredLoss(NamedTuple):
     """Half the squared error."""
 
-    n_outputs: int = 1
+    unused: int = 0  # Numba cannot tell an empty named tuple from any other
 
 
 Loss = LogLoss | SoftmaxLoss | SquaredLoss
 
 
 @generic.declare
-def pointwise(loss: Any, output: int, target: Real, z: Real) -> tuple[Real, Real, Real]:
-    """Return the loss at score z, and its first and second derivatives."""
+def pointwise(loss: Any, output: int, target: Real, z: Real, rate: float) -> tuple[Real, Real]:
+    """Return the loss at score z, and `rate` times its slope."""
     raise NotImplementedError
 
 
+@generic.declare
+def curvature_at(loss: Any, slope: Real) -> Real:
+    """Return the second derivative where the first is `slope`."""
+    return abs(slope) * (1.0 - abs(slope))
+
+
 @generic.case(pointwise, LogLoss)
-def _log_loss(loss: LogLoss, output: int, target: Real, z: Real) -> tuple[Real, Real, Real]:
+def _log_loss(loss: LogLoss, output: int, target: Real, z: Real, rate: float) -> tuple[Real, Real]:
     y = if_equal(target, loss.positives[output], 1.0, -1.0)
-    e = exp_nonpositive(-abs(z))
     # The slope p − [y = 1] is written as −y·σ(−y·z), which does not cancel when p is near 1.
-    slope = sigmoid(-y * z, e, -y)
-    return -log_sigmoid(y * z, e), slope, abs(slope) * (1.0 - abs(slope))
+    step, e = quick_sigmoid(z, -y, -y * rate)
+    return -log_sigmoid(y * z, e), step
 
 
 @generic.case(pointwise, SquaredLoss)
-def _squared_loss(loss: SquaredLoss, output: int, y: Real, z: Real) -> tuple[Real, Real, Real]:
-    return 0.5 * (z - y) * (z - y), z - y, 1.0
+def _squared_loss(
+    loss: SquaredLoss, output: int, y: Real, z: Real, rate: float
+) -> tuple[Real, Real]:
+    return 0.5 * (z - y) * (z - y), rate * (z - y)
+
+
+@generic.case(curvature_at, SquaredLoss)
+def _constant_curvature(loss: SquaredLoss, slope: Real) -> Real:
+    return 1.0
 
 
 @generic.declare
@@ -64,10 +76,10 @@ def differentiate(
         for output in range(scores.shape[0]):
             at = output * scores.shape[1] + i
             z = load_first(scores, at, WIDE, count)
-            value, slope, curvature = pointwise(loss, output, target, z)
+            value, slope = pointwise(loss, output, target, z, 1.0)
             # 0·z lets an infinite score spoil the loss, which is how bad input is noticed.
             row_value += fma(0.0, z, value)
-            row_curvature += curvature
+            row_curvature += curvature_at(loss, slope)
             store_first(scores, at, slope, count)
         store_first(values, i, row_value, count)
         store_first(curvatures, i, row_curvature, count)
@@ -100,7 +112,7 @@ def _softmax(
         for output in range(outputs):
             p = load_first(scores, output * stride + i, WIDE, count) * inverse
             slope = if_equal(target, output, -rest * inverse, p)
-            curvature = fma(abs(slope), 1.0 - abs(slope), curvature)
+            curvature += curvature_at(loss, slope)
             store_first(scores, output * stride + i, slope, count)
         store_first(curvatures, i, curvature, count)
         excess, behind = (own - 1.0) + rest, top - own_score

@@ -7,7 +7,7 @@ from numpy import ndarray
 from .arithmetic import if_equal
 from .jit import inlined, kernel
 from .lanes import lane, leading_above, load, width_of
-from .layouts import MOST_LANES, Part, add_row, bounded_scores, dot_in_order
+from .layouts import MOST_LANES, Part, add_row, bounded_scores, dot_in_order, fetch_ahead
 
 NON_FINITE = -1
 
@@ -68,6 +68,7 @@ def run_epochs(
                 break
             y = 1.0 if targets[i] == positive else -1.0
             if not is_mistake:
+                fetch_ahead(dense, sparse, i)
                 score = dot_in_order(sparse, i, w, dot_in_order(dense, i, w, 0.0)) + w[-1]
                 if not math.isfinite(score):
                     return NON_FINITE

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from .blocks import add_range, sum_first, tile_slopes, weigh
 from .jit import inlined, kernel
-from .layouts import Part, add_row, dot
+from .layouts import Part, add_row, add_then_dot, fetch_ahead, squared_length
 from .losses import pointwise
 
 
@@ -24,6 +24,7 @@ class Schedule(NamedTuple):
     period: int  # 0: no upkeep
     l1: ndarray  # each feature's penalty for one step; empty if there is none
     l2: ndarray
+    curvature: float = 0.0  # the loss's largest, if each row's rate is to be capped
 
 
 # The average counts step t in proportion to t³, so it soon forgets the start.
@@ -59,10 +60,15 @@ def upkeep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) ->
 
 
 @inlined
-def _row_rate(rate: float, row_weights: ndarray, caps: ndarray, i: int) -> float:
+def _row_rate(
+    rate: float, dense: Part, sparse: Part, row_weights: ndarray, curvature: float, i: int
+) -> float:
+    """Cap the rate where it would fit the row outright, so that no outlier can overshoot."""
     if len(row_weights):
         rate *= row_weights[i]
-    return min(rate, caps[i]) if len(caps) else rate
+    if not curvature:
+        return rate
+    return min(rate, 1 / (curvature * (1.0 + squared_length(dense, i) + squared_length(sparse, i))))
 
 
 @kernel
@@ -72,7 +78,6 @@ def per_sample(
     sparse: Part,
     targets: ndarray,
     row_weights: ndarray,
-    caps: ndarray,
     schedule: Schedule,
     step: int,
     weights: ndarray,
@@ -80,7 +85,7 @@ def per_sample(
 ) -> float:
     """w −= rate·slope·x for each row. Returns the sum of the losses met on the way.
 
-    `caps` limits each row's rate; it, `row_weights` and `average` may be empty.
+    `row_weights` and `average` may be empty.
     """
     w = weights[0]
     summed, start = 0.0, 0
@@ -88,15 +93,18 @@ def per_sample(
         due = _steps_to_upkeep(schedule, step + start)
         stop = min(start + due, len(targets))
         rate = _rate_at(schedule, step + start)
-        b = w[-1]
+        b, change = w[-1], 0.0
         for i in range(start, stop):
-            z = dot(dense, i, w, dot(sparse, i, w, b))
-            value, slope, _ = pointwise(loss, 0, targets[i], z)
-            change = -_row_rate(rate, row_weights, caps, i) * slope
-            add_row(dense, i, change, w)
-            add_row(sparse, i, change, w)
+            fetch_ahead(dense, sparse, i)
+            row_rate = _row_rate(rate, dense, sparse, row_weights, schedule.curvature, i)
+            added = max(i - 1, start)  # each step is taken while the next row is scored
+            z = add_then_dot(sparse, added, change, i, w, b)
+            z = add_then_dot(dense, added, change, i, w, z)
+            value, change = pointwise(loss, 0, targets[i], z, -row_rate)
             b += change * schedule.bias_input
             summed += (value + 0.0 * z) * (row_weights[i] if len(row_weights) else 1.0)
+        add_row(dense, stop - 1, change, w)
+        add_row(sparse, stop - 1, change, w)
         w[-1] = b
         if stop - start == due:
             upkeep(schedule, step + stop, weights, average)
@@ -118,7 +126,6 @@ def per_batch(
     sparse: Part,
     targets: ndarray,
     row_weights: ndarray,
-    caps: ndarray,
     schedule: Schedule,
     step: int,
     weights: ndarray,
@@ -145,7 +152,8 @@ def per_batch(
         rate = _rate_at(schedule, step)
         factors = scratch[outputs]
         for k in range(count):
-            factors[k] = -_row_rate(rate, row_weights, caps, start + k) / batch_size
+            own = _row_rate(rate, dense, sparse, row_weights, schedule.curvature, start + k)
+            factors[k] = -own / batch_size
         for output in range(outputs):
             w = pending[output]
             weigh(scratch[output], factors[:count])

@@ -39,6 +39,29 @@ def _add_row(x: Sparse, i: int, step: float, w: ndarray) -> None:
         w[x.indices[k]] += _value(x.values, k) * step
 
 
+@generic.case(layouts.squared_length, Sparse)
+def _squared_length(x: Sparse, i: int) -> float:
+    length = 0.0
+    for k in range(x.starts[i], x.starts[i + 1]):
+        length += _value(x.values, k) ** 2
+    return length
+
+
+@generic.case(layouts.fetch_row, Sparse)
+def _fetch_row(x: Sparse, i: int) -> None:
+    if i + 1 < len(x.starts):
+        for k in range(x.starts[i], x.starts[i + 1] + 15, 16):
+            prefetch(x.indices, k)
+            _fetch_values(x.values, k)
+
+
+@inlined
+def _fetch_values(values: ndarray | None, k: int) -> None:
+    if values is not None:
+        prefetch(values, k)
+        prefetch(values, k + 8)
+
+
 @generic.case(layouts.add_scores, Sparse)
 def _add_scores(x: Sparse, start: int, stop: int, w: ndarray, out: ndarray) -> None:
     for k in range(stop - start):
@@ -75,10 +98,7 @@ def take(
     """Copy the picked rows, with each column times its scale unless `scale` is empty."""
     at = 0
     for row in range(len(picks)):
-        later = picks[min(row + 6, len(picks) - 1)]
-        for ahead in range(x.starts[later], x.starts[later + 1] + 15, 16):
-            prefetch(x.indices, ahead)
-            _prefetch_values(x.values, ahead)
+        layouts.fetch_row(x, picks[min(row + 6, len(picks) - 1)])
         first, count = x.starts[picks[row]], x.starts[picks[row] + 1] - x.starts[picks[row]]
         source, target = x.indices[first:], indices[at:]
         for k in range(count):
@@ -88,13 +108,6 @@ def take(
             for k in range(count):
                 out[k] = _value(x.values, first + k) * (scale[source[k]] if len(scale) else 1.0)
         at += len(source[:count])
-
-
-@inlined
-def _prefetch_values(values: ndarray | None, k: int) -> None:
-    if values is not None:
-        prefetch(values, k)
-        prefetch(values, k + 8)
 
 
 @kernel

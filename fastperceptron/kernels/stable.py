@@ -9,11 +9,12 @@ from numpy import ndarray
 
 from .arithmetic import Real, fma, if_less, polynomial, power_of_two
 from .jit import inlined, kernel
-from .lanes import interleave, load_first, store_first
+from .lanes import interleave, item_size, load_first, store_first
 
 WIDE = 16  # several registers at once, because one alone would wait on its own chain of steps
 
-_LOG2_E = 1 / math.log(2)
+_LN2 = math.log(2)
+_LOG2_E = 1 / _LN2
 # ln 2 in two parts. The first ends in 21 zero bits, so its product with the exponent is exact.
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
 _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
@@ -33,6 +34,7 @@ _EXP = (
     2.7620112139572367e-07,
     2.510040371657669e-08,
 )
+_EXP_WHOLE = (1.0, 1.0, *_EXP)
 _EXP_SHORT = (
     0.5,
     0.166665769219854,
@@ -55,13 +57,31 @@ _ATANH = (
 
 
 @inlined
-def _exp(x: Real, series: tuple[float, ...]) -> Real:
+def _split(x: Real) -> tuple[Real, Real, Real]:
+    """Return x, kept from underflow, the whole number k nearest to x / ln 2, and 2ᵏ."""
     x = if_less(x, -709.0, -709.0, x)
     biased = fma(x, _LOG2_E, _ROUNDER)
-    exponent = biased - _ROUNDER
+    return x, biased - _ROUNDER, power_of_two(biased)
+
+
+@inlined
+def _exp(x: Real, series: tuple[float, ...]) -> Real:
+    x, exponent, scale = _split(x)
     r = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
-    scale = power_of_two(biased)
     return fma(fma(r * r, polynomial(r, series), r), scale, scale)
+
+
+@inlined
+def quick_sigmoid(z: Real, sign: Real, factor: Real) -> tuple[Real, Real]:
+    """Return factor·σ(sign·z) and exp(−|z|) by the shortest chain of steps, which SGD waits on.
+
+    Their error is about what a change in the last bit of z would make.
+    """
+    x, exponent, scale = _split(-abs(z))
+    series = polynomial(fma(exponent, -_LN2, x), _EXP_WHOLE)
+    side = sign * z
+    above = fma(series, if_less(side, 0.0, factor * scale, 0.0), if_less(side, 0.0, 0.0, factor))
+    return above / fma(series, scale, 1.0), series * scale
 
 
 @inlined
@@ -71,9 +91,8 @@ def exp_nonpositive(x: Real) -> Real:
 
 
 @inlined
-def sigmoid(z: Real, e: Real, factor: Real) -> Real:
-    """factor·σ(z). Multiplying first keeps the product off the path to the slow division."""
-    return if_less(z, 0.0, factor * e, factor) / (1.0 + e)
+def sigmoid(z: Real, e: Real) -> Real:
+    return if_less(z, 0.0, e, 1.0) / (1.0 + e)
 
 
 @inlined
@@ -88,8 +107,8 @@ def map_sigmoid(scores: ndarray, out: ndarray) -> None:
     for i in range(0, len(scores), WIDE):
         count = min(WIDE, len(scores) - i)
         z = load_first(scores, i, WIDE, count)
-        e = _exp(-abs(z), _EXP_SHORT) if out.itemsize == 4 else _exp(-abs(z), _EXP)
-        store_first(out, i, sigmoid(z, e, 1.0), count)
+        e = _exp(-abs(z), _EXP_SHORT) if item_size(out) == 4 else _exp(-abs(z), _EXP)
+        store_first(out, i, sigmoid(z, e), count)
 
 
 @kernel
@@ -115,4 +134,4 @@ def map_both_probabilities(scores: ndarray, out: ndarray) -> None:
         count = min(WIDE, len(scores) - i)
         z = load_first(scores, i, WIDE, count)
         e = exp_nonpositive(-abs(z))
-        store_first(out, 2 * i, interleave(sigmoid(-z, e, 1.0), sigmoid(z, e, 1.0)), 2 * count)
+        store_first(out, 2 * i, interleave(sigmoid(-z, e), sigmoid(z, e)), 2 * count)

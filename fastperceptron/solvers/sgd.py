@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 from numpy import ndarray
@@ -12,7 +11,7 @@ from ..data.block import Block
 from ..data.dataset import Dataset
 from ..data.moments import Moments, block_moments
 from ..data.passes import Passes, subseed
-from ..data.rows import EMPTY, Scaling
+from ..data.rows import Scaling
 from ..errors import NonFiniteError
 from ..kernels import sgd
 from ..kernels.sgd import Schedule
@@ -52,19 +51,14 @@ def _automatic_schedule(
     size = settings.batch_size
     rates = size * _FIRST_STEP * stable, stable, size / (_STEADY_ROWS * norm)
     period = _period(dataset, settings, moments, _ROWS_BETWEEN_AVERAGES)
-    return scaled_schedule(settings, scaling, rows, period, rates)
-
-
-def _with_caps(curvature: float | None, block: Block) -> tuple[Block, ndarray]:
-    """Cap each row's rate where it would fit that row outright, so no outlier can overshoot."""
-    if curvature is None:
-        return block, EMPTY
-    return block, 1 / (curvature * block.rows.squared_lengths(1.0))
+    return scaled_schedule(settings, scaling, rows, period, rates)._replace(
+        curvature=most_curvature(objective.loss)
+    )
 
 
 def _run_pass(
     objective: Objective,
-    blocks: Iterable[tuple[Block, ndarray]],
+    blocks: Iterable[Block],
     schedule: Schedule,
     batch_size: int,
     state: State,
@@ -75,9 +69,9 @@ def _run_pass(
     by_sample = batch_size == 1 and len(weights) == 1
     pending = weights if by_sample else weights.copy()
     summed, weight, filled = 0.0, 0.0, 0
-    for block, caps in blocks:
+    for block in blocks:
         rows = block.rows
-        shared = objective.loss, rows.dense, rows.sparse, block.targets, block.weights, caps
+        shared = objective.loss, rows.dense, rows.sparse, block.targets, block.weights
         stepping = schedule, state.steps, weights, average
         if by_sample:
             summed += sgd.per_sample(*shared, *stepping)
@@ -110,13 +104,12 @@ def _has_stalled(value: float, tol: float, n_rows: int, state: State) -> bool:
 def solve(
     objective: Objective, dataset: Dataset, settings: Settings, state: State
 ) -> Iterator[Report]:
-    scaling, curvature = None, None
+    scaling = None
     if settings.learning_rate is None:
         moments, scaling = standardise(dataset, settings, state)
         schedule = _automatic_schedule(
             objective, dataset, settings, moments, scaling, state.scalars["rows"]
         )
-        curvature = most_curvature(objective.loss)
         if settings.fit_intercept and not state.steps and not state.weights.any():
             prior = dataset.tally._replace(weights=dataset.tally.weights + _smoothing(dataset))
             state.weights = state.weights.copy()
@@ -126,7 +119,8 @@ def solve(
         period = _period(dataset, settings, dataset.map(block_moments) if is_wide else None, 1)
         n_rows = dataset.tally.counts.sum()
         schedule = literal_schedule(settings, settings.learning_rate, n_rows, dataset.width, period)
-    with closing(Passes(dataset, scaling, partial(_with_caps, curvature))) as passes:
+    by_sample = settings.batch_size == 1 and len(state.weights) == 1
+    with closing(Passes(dataset, scaling, by_sample)) as passes:
         while True:
             steps_before = state.steps
             if scaling:

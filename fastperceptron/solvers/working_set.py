@@ -40,7 +40,7 @@ class WorkingSet:
 
     def _permutation(self, number: int) -> ndarray:
         order = np.arange(self.picked.block.rows.count)
-        shuffle(order, subseed(self.seed, number))
+        shuffle(order, subseed(self.seed, number), 1)
         return order
 
     def margins(self, search: Search) -> ndarray:
