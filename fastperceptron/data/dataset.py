@@ -52,7 +52,12 @@ class Dataset:
 
     @property
     def total_weight(self) -> float:
-        return float(self.tally.weights.sum())
+        return sum(self.tally.weights.tolist())
+
+    @property
+    def counted_rows(self) -> float:
+        """The number of rows that have any weight."""
+        return sum(self.tally.counts.tolist())
 
     def map(self, task: Callable[[Block], Result]) -> Result:
         """Add up the task's results over all blocks, in order. A cluster pickles the task."""

@@ -11,11 +11,12 @@ import pyarrow as pa
 from numpy import ndarray
 
 from ..errors import DataConversionWarning, DataError, warn
+from ..kernels.summation import number_labels
 from . import arrow, limits
 from .arrow import CellError, Kind
 from .names import listing
 from .resources import Resources
-from .rows import EMPTY
+from .rows import EMPTY, ROW_DTYPES
 from .sources.base import even_ranges
 from .threads import map_in_order
 
@@ -33,11 +34,12 @@ def _match(values: ndarray, classes: ndarray) -> ndarray | None:
     is_text = values.dtype.kind in "US"
     if len(classes) > _FEW_CLASSES or is_text != (classes.dtype.kind in "US"):
         return None
-    last = values == classes[-1]
+    *others, final = classes
+    last = values == final
     codes, found = last.view(np.uint8), np.count_nonzero(last)
-    if len(classes) != 2:
+    if len(others) != 1:
         codes = codes * np.uint8(len(classes) - 1)
-    for code, label in enumerate(classes[:-1]):
+    for code, label in enumerate(others):
         matches = values == label
         found += np.count_nonzero(matches)
         if code:
@@ -135,6 +137,8 @@ def _row_weights(values: Values) -> ndarray:
 
 def as_values(given: Any, name: str) -> Values:
     """Return an array-like as one NumPy or Arrow array."""
+    if type(given) is ndarray and given.ndim == 1 and given.dtype.kind in "fiub":
+        return given
     if not isinstance(given, ndarray | list | tuple | pa.Array):
         is_numpy = isinstance(getattr(given, "dtype", None), np.dtype)
         if (
@@ -169,9 +173,40 @@ def as_values(given: Any, name: str) -> Values:
         raise DataError(f"Unknown label type: {name} mixes kinds of values ({error})") from None
 
 
+def read_few(
+    y: Any, sample_weight: Any, classes: ndarray | None, count: int
+) -> tuple[ndarray, ndarray, "Tally"] | None:
+    """Read `count` labels of known classes and their weights, or return None if they are bad."""
+    try:
+        labels = as_values(y, "y")
+        weights = EMPTY if sample_weight is None else as_values(sample_weight, "sample_weight")
+        if len(labels) != count or (weights is not EMPTY and len(weights) != count):
+            return None
+        if weights is not EMPTY:
+            if not 0 < (weights := _row_weights(weights)).sum() < np.inf:
+                return None
+        elif classes is not None and _are_few_numbers(labels, classes):
+            codes, counts = np.empty(count, np.uint8), np.empty(len(classes))
+            is_known = number_labels(labels, classes, codes, counts)
+            return (codes, EMPTY, Tally(classes, counts, counts)) if is_known else None
+        if classes is None:
+            targets = _numbers(labels, "label")
+        else:
+            targets = _renumber(*_factorize(labels, classes), classes)
+    except (CellError, DataError):
+        return None
+    return targets, weights, Tally.of(classes, targets, weights)
+
+
+def _are_few_numbers(labels: Values, classes: ndarray) -> bool:
+    is_alike = type(labels) is ndarray and labels.dtype == classes.dtype
+    return is_alike and len(classes) <= _FEW_CLASSES and classes.dtype in ROW_DTYPES
+
+
 def declared_classes(given: Any, known: ndarray | None) -> ndarray:
     """Return the user's list of classes in order. It must agree with any `known` before."""
-    if known is not None and type(given) in (list, ndarray) and list(given) == known.tolist():
+    listed = given.tolist() if type(given) is ndarray else given
+    if known is not None and type(listed) is list and listed == known.tolist():
         return known
     try:
         classes = union([_factorize(as_values(given, "classes"), np.empty(0))[0]])
@@ -191,6 +226,22 @@ class Tally(NamedTuple):
     weights: ndarray  # of each class
     counts: ndarray  # of each class's rows that have any weight
     target_sum: float = 0.0
+
+    @classmethod
+    def of(cls, classes: ndarray | None, targets: ndarray, weights: ndarray) -> "Tally":
+        if classes is None:
+            total = weights.sum() if len(weights) else len(targets)
+            count = np.count_nonzero(weights) if len(weights) else len(targets)
+            target_sum = np.einsum("i,i", weights, targets) if len(weights) else targets.sum()
+            return cls(np.zeros(1), np.array([total], float), np.array([count]), float(target_sum))
+        if len(weights):
+            totals, counts = (np.bincount(targets, w, len(classes)) for w in (weights, weights > 0))
+        elif len(classes) == 2:
+            positives = np.count_nonzero(targets)
+            totals = counts = np.array([len(targets) - positives, positives], float)
+        else:
+            totals = counts = np.bincount(targets, minlength=len(classes)).astype(float)
+        return cls(classes, totals, counts)
 
     def __add__(self, other: "Tally") -> "Tally":  # type: ignore[override]
         classes = self.classes
@@ -314,22 +365,7 @@ class Supervision:
         return targets, weights
 
     def tally(self, data: Any, span: slice) -> Tally:
-        (classes, targets), weights = self._targets(data, span), self._weights(data, span)
-        if classes is None:
-            total = weights.sum() if len(weights) else len(targets)
-            count = np.count_nonzero(weights) if len(weights) else len(targets)
-            target_sum = np.einsum("i,i", weights, targets) if len(weights) else targets.sum()
-            return Tally(
-                np.zeros(1), np.array([total], float), np.array([count]), float(target_sum)
-            )
-        if len(weights):
-            totals, counts = (np.bincount(targets, w, len(classes)) for w in (weights, weights > 0))
-        elif len(classes) == 2:
-            positives = np.count_nonzero(targets)
-            totals = counts = np.array([len(targets) - positives, positives], float)
-        else:
-            totals = counts = np.bincount(targets, minlength=len(classes)).astype(float)
-        return Tally(classes, totals, counts)
+        return Tally.of(*self._targets(data, span), self._weights(data, span))
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from ..errors import NonFiniteError
 from ..kernels import dense, sparse
-from ..kernels.coordinates import choose_scaling, merge_moments
+from ..kernels.coordinates import choose_scaling, finish_moments, merge_moments
 from .block import Block
 from .rows import Rows, Scaling
 
@@ -46,38 +46,40 @@ class Moments(NamedTuple):
         sparse rows stay sparse. The rest are scaled by their non-zero values, which keeps a rare
         feature from dominating its rows. Category codes, from `n_numeric` on, stay as they are.
         """
-        out, counts = (
-            np.empty((2, self.table.shape[1])),
-            (n_dense * center, n_numeric * center, n_numeric),
-        )
-        norm = choose_scaling(self.table, self.weight, *counts, out)
+        shift, scale = np.empty((2, self.table.shape[1]))
+        counts = n_dense * center, n_numeric * center, n_numeric
+        norm = choose_scaling(self.table, self.weight, *counts, shift, scale)
         if not math.isfinite(norm):
             raise NonFiniteError
-        return Scaling(out[0], out[1], norm)
+        return Scaling(shift, scale, norm)
 
 
 def block_moments(block: Block) -> Moments:
     """Sum about the block's first row, so that offsets do not cancel and constants are exact."""
-    rows, weights, d = block.rows, block.weights, block.rows.n_dense
+    rows, weights = block.rows, block.weights
     weight = float(weights.sum()) if len(weights) else float(rows.count)
-    sums, pivot = np.zeros((3, rows.width)), np.zeros(rows.width)
+    sums = np.zeros((3, rows.width))
     if not weight:
         return Moments(0.0, sums)
     first = int(weights.argmax()) if len(weights) else 0
+    if rows.sparse is None and not rows.by_columns:
+        dense.add_moments(rows.dense, weights, pivot := rows.dense[first], sums)
+    else:
+        _add_parts(block, first, weight, pivot := np.zeros(rows.width), sums)
+    finish_moments(sums, pivot, weight)
+    return Moments(weight, sums)
+
+
+def _add_parts(block: Block, first: int, weight: float, pivot: ndarray, sums: ndarray) -> None:
+    rows, d = block.rows, block.rows.n_dense
     if rows.sparse is not None:
-        _add_sparse(rows.sparse, weights, first, weight, pivot, sums)
-    if rows.by_columns:
-        by_columns = Block(Rows(rows.dense, None, rows.count, d), block.targets, weights)
-        pivot[:d] = by_columns.rows.take(np.array([first])).dense[0]
-        for piece in by_columns.pieces(max(_PIECE_ENTRIES // d, 128)):
+        _add_sparse(rows.sparse, block.weights, first, weight, pivot, sums)
+    if d:
+        block = Block(Rows(rows.dense, None, rows.count, d), block.targets, block.weights)
+        pivot[:d] = block.rows.take(np.array([first])).dense[0]
+        for piece in block.pieces(max(_PIECE_ENTRIES // d, 128)):
             piece = piece.in_row_order()
             dense.add_moments(piece.rows.dense, piece.weights, pivot, sums)
-    elif d:
-        pivot[:d] = rows.dense[first]
-        dense.add_moments(rows.dense, weights, pivot, sums)
-    gap = sums[1] / weight
-    sums[1], sums[2] = pivot + gap, np.abs(sums[2] - sums[1] * gap)
-    return Moments(weight, sums)
 
 
 def _add_sparse(

@@ -23,6 +23,7 @@ from .spool import Spool
 from .threads import chain_in_order, map_in_order
 
 _WINDOW_ENTRIES = 2**18
+_FEW_ENTRIES = 2**14
 _WINDOW_ROWS = 2**16
 _RUNS_IN_WINDOW = 32
 _ORDER_ROWS = 2**17  # windows that need no copy are laid out together, up to this many rows
@@ -47,20 +48,49 @@ def _deal(count: int, per_group: int, seed: int) -> list[ndarray]:
     return [group[group < count] for group in dealt]
 
 
+def _shuffled_picks(block: Block, picks: ndarray, seed: int, windows: int = 1) -> ndarray:
+    if len(block.weights):
+        picks = picks[block.weights.take(picks) > 0]
+    shuffle(picks, seed, windows)
+    return picks
+
+
+def open_passes(
+    dataset: Dataset, scaling: Scaling | None, per_sample: bool = True, takes_columns: bool = False
+) -> "Passes | FewRows":
+    """A `per_sample` loop follows a shuffled order itself, where others need a copy.
+
+    With `takes_columns`, unshuffled columns may come as they are.
+    """
+    blocks = dataset.blocks
+    if blocks and len(blocks) == 1 and dataset.n_rows * dataset.row_entries <= _FEW_ENTRIES:
+        return FewRows(dataset.holdout.mask(blocks[0]) if dataset.holdout else blocks[0], scaling)
+    return Passes(dataset, scaling, per_sample, takes_columns)
+
+
+class FewRows:
+    """Passes over one small block, which is copied whole for each."""
+
+    def __init__(self, block: Block, scaling: Scaling | None) -> None:
+        self.block, self.scaling = block, scaling
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+    def start(self, seed: int, shuffles: bool) -> AbstractContextManager[Iterable[Block]]:
+        block = self.block
+        if not shuffles:
+            return nullcontext([block.in_row_order(self.scaling)])
+        picks = _shuffled_picks(block, np.arange(block.rows.count), seed)
+        return nullcontext([block.take(picks, self.scaling)])
+
+
 class Passes:
     """Yields blocks whose rows each lie in one piece, without the rows of weight zero."""
 
     def __init__(
-        self,
-        dataset: Dataset,
-        scaling: Scaling | None,
-        per_sample: bool = True,
-        takes_columns: bool = False,
+        self, dataset: Dataset, scaling: Scaling | None, per_sample: bool, takes_columns: bool
     ) -> None:
-        """A `per_sample` loop follows a shuffled order itself, where others need a copy.
-
-        With `takes_columns`, unshuffled columns may come as they are.
-        """
         self.dataset, self.scaling = dataset, scaling
         self._reorder = Block.reordered if per_sample else Block.take
         self._per_sample = per_sample
@@ -183,17 +213,11 @@ class Passes:
         return True
 
     def _mixed(self, block: Block, picks: ndarray, seed: int, windows: int = 1) -> Block:
-        if len(block.weights):
-            picks = picks[block.weights.take(picks) > 0]
-        shuffle(picks, seed, windows)
-        return self._reorder(block, picks)
+        return self._reorder(block, _shuffled_picks(block, picks, seed, windows))
 
     def _windows(self, pool: list[Block], seed: int, threads: int) -> Iterable[Block]:
         first, scaling = pool[0], self.scaling
         is_direct = len(pool) == 1 and first.rows.is_in_row_order and scaling is None
-        if len(pool) == 1 and first.rows.count <= self._window:
-            picks = np.arange(first.rows.count)
-            return [self._mixed(first if is_direct else first.take(picks, scaling), picks, seed)]
         starts = np.cumsum([0, *(block.rows.count for block in pool)])
         # Each block costs a call, and each column a jump: longer runs pay for those.
         length = self._window // _RUNS_IN_WINDOW

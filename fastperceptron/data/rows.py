@@ -19,6 +19,7 @@ COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in COLUMN_DTYPES])
 _FITS_FLOAT32 = np.array([np.can_cast(dtype, np.float32) for dtype in COLUMN_DTYPES])
 ROW_DTYPES = frozenset(np.dtype(code) for code in "fdbBhHiIlLqQ")
+_NARROW_DTYPES = frozenset(dtype for dtype in ROW_DTYPES if np.can_cast(dtype, np.float32))
 
 
 def frozen(array: ndarray) -> ndarray:
@@ -26,7 +27,7 @@ def frozen(array: ndarray) -> ndarray:
     if not array.flags.writeable:
         return array
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)  # by keyword, this takes three times as long
     return view
 
 
@@ -107,6 +108,8 @@ class Rows:
 
     @property
     def n_dense(self) -> int:
+        if self.sparse is None:
+            return self.width
         if self.dense is None:
             return 0
         return len(self.dense.addresses) if self.by_columns else self.dense.shape[1]
@@ -146,17 +149,14 @@ class Rows:
     def _take_dense(self, picks: ndarray, scaling: Scaling | None) -> ndarray:
         source, shape = self.dense, (len(picks), self.n_dense)
         shift, scale = (scaling or _identity(shape[1]))[:2]
-        if self.by_columns:
-            narrow = scaling is None and _FITS_FLOAT32[source.kinds].all()
-            columns.take(
-                source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d")
-            )
+        if type(source) is Columns:
+            take, narrow = columns.take, scaling is None and _FITS_FLOAT32[source.kinds].all()
         else:
-            if not self.is_in_row_order:
+            if not source.flags.c_contiguous or source.dtype not in ROW_DTYPES:
                 source, picks = in_row_order(source[picks]), np.arange(len(picks))
-            narrow = scaling is None and np.can_cast(source.dtype, np.float32)
-            dense.take(source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d"))
-        out.setflags(write=False)
+            take, narrow = dense.take, scaling is None and source.dtype in _NARROW_DTYPES
+        take(source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d"))
+        out.setflags(False)
         return out
 
     def _take_sparse(self, source: Sparse, picks: ndarray, scaling: Scaling | None) -> Sparse:
@@ -166,7 +166,7 @@ class Rows:
         if source.values is None:  # category codes are neither scaled nor centred
             scaling = None
         else:
-            narrow = scaling is None and np.can_cast(source.values.dtype, np.float32)
+            narrow = scaling is None and source.values.dtype in _NARROW_DTYPES
             values = np.empty(len(indices), np.float32 if narrow else np.float64)
         sparse.take(source, picks, scaling.scale if scaling else EMPTY, indices, values)
         taken = as_sparse(starts, indices, values)
@@ -255,11 +255,9 @@ class ReorderedRows(Rows):
     __slots__ = ("order", "source")
 
     def __init__(self, source: Rows, order: ndarray) -> None:
-        part, entries = (
-            None if part is None else Reordered(part, order)
-            for part in (source.dense, source.sparse)
-        )
-        super().__init__(part, entries, len(order), source.width)  # type: ignore[arg-type]
+        part = None if source.dense is None else Reordered(source.dense, order)
+        entries: Any = None if source.sparse is None else Reordered(source.sparse, order)
+        super().__init__(part, entries, len(order), source.width)
         self.source, self.order = source, order
 
     def slice(self, start: int, stop: int) -> Rows:

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, ClassVar, Self
@@ -11,7 +11,6 @@ import numpy as np
 from numpy import ndarray
 
 from ..atomic import replacing
-from ..data.dataset import Dataset
 from ..data.encoding import Encoding, NumberColumn
 from ..data.labels import Supervision, declared_classes
 from ..data.prepare import require_rows
@@ -20,9 +19,9 @@ from ..data.sources import open_source
 from ..errors import ConvergenceWarning, DataError, ParameterError, warn
 from ..scoring import metrics, predict
 from ..scoring.model import REGRESSOR, Model, count_outputs
-from ..solvers.state import Report, Settings, State
+from ..solvers.state import Settings, Solver, State
 from ..solvers.training import Run
-from . import model_file, summary
+from . import model_file, stream, summary
 from .fitted import Fitted, FittedAttributes, shaped_weights
 from .fitting import Call
 from .parameters import Parameters
@@ -36,21 +35,17 @@ class Estimator(Parameters, FittedAttributes):
     kind: ClassVar[str]
     default_classes: ClassVar[tuple[int, int] | None] = None
 
-    def _solve(
-        self, dataset: Dataset, classes: ndarray | None, state: State, settings: Settings
-    ) -> Generator[Report, None, None]:
+    def _solver(self, classes: ndarray | None, settings: Settings) -> Solver:
         raise NotImplementedError
 
     def _call(self, max_passes: int, previous: Fitted | None, streaming: bool) -> Call:
         rate = None if isinstance(self.learning_rate, str) else float(self.learning_rate)
 
-        def solve(dataset: Dataset, classes: ndarray | None, state: State, seed: int) -> Any:
+        def solver(classes: ndarray | None, seed: int) -> Solver:
             flags = bool(self.shuffle), bool(self.fit_intercept)
-            return self._solve(
-                dataset, classes, state, Settings(seed, *flags, rate, streaming=streaming)
-            )
+            return self._solver(classes, Settings(seed, *flags, rate, streaming=streaming))
 
-        return Call(self, self.kind, solve, max_passes, previous, streaming=streaming)
+        return Call(self, self.kind, solver, max_passes, previous, streaming=streaming)
 
     def fit(
         self,
@@ -95,12 +90,17 @@ class Estimator(Parameters, FittedAttributes):
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Make one pass over a batch. Pass `classes` first if the first batch may lack some."""
-        self._check_params()
         previous = vars(self).get("_result")
-        call = self._call(1, previous, streaming=True)
         if classes is not None and self.kind != REGRESSOR:
-            call.classes = declared_classes(classes, previous.model.classes if previous else None)
+            classes = declared_classes(classes, previous.model.classes if previous else None)
+        if previous and (result := stream.step(self, previous, X, y, sample_weight)):
+            self._result = result
+            return self
+        self._check_params()
+        call = self._call(1, previous, streaming=True)
+        call.classes = None if self.kind == REGRESSOR else classes
         result = call.fit(X, y, sample_weight)
+        result.stream = stream.start(self, call.solver(call.classes, result.seed), result)
         if previous:
             (row,), result.run.history = result.run.history, previous.run.history
             result.run.history.append(row | {"pass": len(result.run.history) + 1})

@@ -1,7 +1,7 @@
 """What a fit leaves behind, and the attributes that show it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,15 @@ from numpy import ndarray
 
 from ..errors import DataError, NotFittedError, sklearn_compatible
 from ..scoring.model import PERCEPTRON, REGRESSOR, Model
+from ..solvers.state import Solver
 from ..solvers.training import Run
+
+
+class Stream(NamedTuple):
+    """What `partial_fit` set up for one batch, and can use again while the parameters stand."""
+
+    parameters: tuple[Any, ...]
+    solver: Solver
 
 
 @dataclass
@@ -22,6 +30,7 @@ class Fitted:
     class_totals: ndarray | None = None  # the weight of each class seen so far
     label: str | None = None  # the column that held the labels
     fingerprint: str | None = None  # of a checkpoint's data and settings
+    stream: Stream | None = None  # not saved
 
 
 def shaped_weights(
@@ -63,7 +72,8 @@ class FittedAttributes:
         weights = shaped_weights(
             coef, intercept, fitted.model.weights.shape, ("coef_", "intercept_")
         )
-        run = Run(fitted.run.state.copy(weights=weights, iterates={}), list(fitted.run.history))
+        state = replace(fitted.run.state, weights=weights, iterates={})
+        run = Run(state, list(fitted.run.history))
         self._result = replace(fitted, model=fitted.model._replace(weights=weights), run=run)
 
     @property

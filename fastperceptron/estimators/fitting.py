@@ -1,7 +1,7 @@
 """One call of `fit` or `partial_fit`, from the arguments to the result."""
 
 import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,13 +21,11 @@ from ..data.threads import crew
 from ..errors import DataError, NonFiniteError, ParameterError
 from ..scoring import metrics
 from ..scoring.model import REGRESSOR, Model, count_outputs
-from ..solvers.state import Report, State
+from ..solvers.state import Solver, State
 from ..solvers.training import Run, Watch, train
 from .checkpoint import Checkpoint
 from .fitted import Fitted, shaped_weights
 from .parameters import Parameters
-
-Solve = Callable[[Dataset, ndarray | None, State, int], Generator[Report, None, None]]
 
 _RANDOM_START = 0.01
 
@@ -38,7 +36,7 @@ class Call:
 
     estimator: Parameters
     kind: str
-    solve: Solve
+    solver: Callable[[ndarray | None, int], Solver]  # of the classes and the seed
     max_passes: float
     previous: Fitted | None
     classes: ndarray | None = None
@@ -153,7 +151,7 @@ class Call:
             self.callback
         )
         watch.observers = [partial(_observe, observer, dataset.n_rows) for observer in observers]
-        train(self.solve(training, self.classes, run.state, seed), run, watch)
+        train(self.solver(self.classes, seed)(training, run.state), run, watch)
         return result()
 
     def _require_classes(self, tally: Tally) -> None:
@@ -171,7 +169,7 @@ class Call:
         if any(given is not None for given in self.start):
             return State(shaped_weights(*self.start, shape, ("coef_init", "intercept_init")))
         if self.previous:
-            state = self.previous.run.state.copy(witness=None, witness_class=None)
+            state = self.previous.run.state.copy()
             state.widen(shape[1] - 1)
             state.scalars = {k: v for k, v in state.scalars.items() if k not in ("best", "stalls")}
             state.updates *= self.streaming

@@ -4,16 +4,16 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from numpy import ndarray
 
-from ..data.dataset import Dataset
 from ..errors import ModelFileError, ParameterError
 from ..scoring.model import LOGISTIC, PERCEPTRON, REGRESSOR, loss_for
 from ..solvers import gd, optimum, rosenblatt, separation, sgd
 from ..solvers.objective import Objective
-from ..solvers.state import Settings, State
+from ..solvers.state import Settings, Solver
 from . import model_file
 from .base import Estimator
 
@@ -44,9 +44,7 @@ class GradientModel(Estimator):
     batch_size: int = 1
     tol: float | str | None = "auto"
 
-    def _solve(
-        self, dataset: Dataset, classes: ndarray | None, state: State, settings: Settings
-    ) -> Any:
+    def _solver(self, classes: ndarray | None, settings: Settings) -> Solver:
         is_auto = self.solver == "auto"
         strength = 1 / float(self.C or (1.0 if is_auto and classes is not None else math.inf))
         tol = (1e-8 if is_auto else 1e-4) if isinstance(self.tol, str) else self.tol
@@ -61,7 +59,7 @@ class GradientModel(Estimator):
             gd if self.solver == "gd" else optimum if is_auto and not settings.streaming else sgd
         )
         objective = Objective(loss_for(classes), settings.fit_intercept, settings.l1, settings.l2)
-        return solver.solve(objective, dataset, settings, state)
+        return partial(solver.solve, objective, settings)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -87,15 +85,13 @@ class Perceptron(Classifier):
         number = self._fitted.run.state.witness_class
         return None if number is None else self.classes_[number]
 
-    def _solve(
-        self, dataset: Dataset, classes: ndarray | None, state: State, settings: Settings
-    ) -> Any:
+    def _solver(self, classes: ndarray | None, settings: Settings) -> Solver:
         if self.solver == "rosenblatt":
             settings = settings._replace(learning_rate=settings.learning_rate or 1.0)
         elif not settings.streaming:
-            return separation.solve(dataset, settings, state)
+            return partial(separation.solve, settings)
         average = bool(self.average) or self.solver == "auto"
-        return rosenblatt.solve(dataset, settings._replace(average=average), state)
+        return partial(rosenblatt.solve, settings._replace(average=average))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -24,6 +24,14 @@ def from_raw(weights: ndarray, shift: ndarray, scale: ndarray) -> None:
 
 
 @kernel
+def finish_moments(sums: ndarray, pivot: ndarray, weight: float) -> None:
+    """Turn Σ(x − pivot) and Σ(x − pivot)² into the mean and the spread."""
+    for j in range(sums.shape[1]):
+        gap = sums[1, j] / weight
+        sums[1, j], sums[2, j] = pivot[j] + gap, abs(sums[2, j] - sums[1, j] * gap)
+
+
+@kernel
 def merge_moments(table: ndarray, weight: float, other: ndarray, other_weight: float) -> None:
     """Both tables have rows of non-zero weight, mean and spread."""
     share = other_weight / (weight + other_weight)
@@ -36,7 +44,13 @@ def merge_moments(table: ndarray, weight: float, other: ndarray, other_weight: f
 
 @kernel
 def choose_scaling(
-    table: ndarray, weight: float, n_centred: int, n_centrable: int, n_scaled: int, out: ndarray
+    table: ndarray,
+    weight: float,
+    n_centred: int,
+    n_centrable: int,
+    n_scaled: int,
+    shift: ndarray,
+    scales: ndarray,
 ) -> float:
     """Write each shift and scale. Returns the mean ‖x‖² after them, or NaN on overflow."""
     norm = 0.0
@@ -48,6 +62,35 @@ def choose_scaling(
         scale = 1.0
         if j < n_scaled and size > 1e-300:
             scale = math.sqrt((weight if centred else nonzero) / size)
-        out[0, j], out[1, j] = mean if centred else 0.0, scale
+        shift[j], scales[j] = mean if centred else 0.0, scale
         norm += size / weight * scale * scale + 0.0 * offset
     return norm
+
+
+@kernel
+def track_columns(
+    known: ndarray,
+    known_weight: float,
+    table: ndarray,
+    weight: float,
+    n_centrable: int,
+    n_scaled: int,
+    out: ndarray,
+) -> tuple[bool, float, float]:
+    """Add a batch's moments to those known, unless it repeats them, and choose the scaling.
+
+    `known` has rows of moments and then the scale, and `out` those and then the shift. Returns
+    whether the batch was new, the mean ‖x‖², and the least ratio of a new scale to the old.
+    """
+    d, is_new = table.shape[1], known_weight != weight
+    for j in range(d):
+        is_new |= known[1, j] != table[1, j]
+        for row in range(3):
+            out[row, j] = known[row, j] if known_weight else table[row, j]
+    if is_new and known_weight:
+        merge_moments(out, known_weight, table, weight)
+    summed = known_weight + weight * is_new
+    norm, least = choose_scaling(out, summed, 0, n_centrable, n_scaled, out[4], out[3]), 1.0
+    for j in range(d):
+        least = min(least, out[3, j] / known[3, j])
+    return is_new, norm, least

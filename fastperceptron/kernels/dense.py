@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from . import layouts
 from .arithmetic import fma
@@ -236,7 +236,7 @@ def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> 
     for i in range(x.shape[0]):
         weight = weights[i] if len(weights) else 1.0
         for j in range(x.shape[1]):
-            gap = x[i, j] - pivot[j]
+            gap = float64(x[i, j]) - float64(pivot[j])
             nonzero[j] += weight if x[i, j] != 0 else 0.0
             first[j] += weight * gap
             second[j] += weight * gap * gap

@@ -6,7 +6,7 @@ from numpy import ndarray
 
 from . import layouts
 from .dense import GROUP, dot_rows, rounding_bound
-from .jit import generic, inlined
+from .jit import generic
 from .layouts import Part
 
 

@@ -22,8 +22,9 @@ class Schedule(NamedTuple):
     decay: float  # the rate at step t is rate / √(1 + decay·t)
     bias_input: float
     period: int  # 0: no upkeep
-    l1: ndarray  # each feature's penalty for one step; empty if there is none
-    l2: ndarray
+    l1: float  # the penalties for one step, on the raw weights
+    l2: float
+    scale: ndarray  # from these weights to the raw ones; empty if they are raw
     curvature: float = 0.0  # the loss's largest, if each row's rate is to be capped
 
 
@@ -47,12 +48,14 @@ def _steps_to_upkeep(schedule: Schedule, step: int) -> int:
 def upkeep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) -> None:
     """Take the penalty's proximal step for the period ending at `step`, and update the average."""
     rate = _rate_at(schedule, step - 1) * schedule.period
+    l1, l2, scale = rate * schedule.l1, rate * schedule.l2, schedule.scale
     share = (_AVERAGE_POWER + 1.0) / (step / schedule.period + _AVERAGE_POWER)
     for output in range(len(weights)):
         w = weights[output]
-        for j in range(len(schedule.l2)):
-            kept = max(abs(w[j]) - rate * schedule.l1[j], 0.0)
-            w[j] = math.copysign(kept, w[j]) / (1.0 + rate * schedule.l2[j])
+        for j in range(len(w) - 1 if l1 or l2 else 0):
+            factor = scale[j] if len(scale) else 1.0
+            kept = max(abs(w[j]) - l1 * factor, 0.0)
+            w[j] = math.copysign(kept, w[j]) / (1.0 + l2 * factor * factor)
         if len(average):
             mean = average[output]
             for j in range(len(w)):

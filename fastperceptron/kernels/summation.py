@@ -1,4 +1,4 @@
-"""A sum whose rounded result does not depend on how the values were split into chunks."""
+"""Sums and counts over plain arrays."""
 
 from numpy import ndarray
 
@@ -7,7 +7,10 @@ from .jit import kernel
 
 @kernel
 def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
-    """Return the sum of the values that are not skipped, and what rounding took from it."""
+    """Return the sum of the values that are not skipped, and what rounding took from it.
+
+    Rounded, the two together do not depend on how the values were split into chunks.
+    """
     summed = lost = 0.0
     for i in range(len(values)):
         value = 0.0 if skipped[i] else values[i] * 1.0
@@ -16,3 +19,30 @@ def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
         lost += (summed - (updated - taken)) + (value - taken)
         summed = updated
     return summed, lost
+
+
+@kernel
+def weight_norms(weights: ndarray) -> tuple[float, float]:
+    """Return ‖w‖₁ and ‖w‖² without the intercepts. They are finite only if all weights are."""
+    absolute = squared = 0.0
+    for w in weights:
+        absolute += 0.0 * w[-1]
+        for j in range(len(w) - 1):
+            absolute += abs(w[j])
+            squared += w[j] * w[j]
+    return absolute, squared
+
+
+@kernel
+def number_labels(labels: ndarray, classes: ndarray, codes: ndarray, counts: ndarray) -> bool:
+    """Write each label's class number and each class's count. False if a label is unknown."""
+    found = 0
+    for code in range(len(classes)):
+        count = 0
+        for i in range(len(labels)):
+            is_own = labels[i] == classes[code]
+            codes[i] = code if is_own else codes[i]
+            count += is_own
+        counts[code] = count
+        found += count
+    return found == len(labels)

@@ -15,7 +15,7 @@ from ..data.matching import match
 from ..data.names import Names
 from ..data.prepare import supervise
 from ..data.reader import Plan
-from ..data.rows import ROW_DTYPES, Rows
+from ..data.small import small_rows
 from ..data.sources.base import Batch, Source
 from ..data.sources.matrix import MatrixSource
 from ..data.threads import chain_in_order
@@ -25,7 +25,6 @@ from .model import Model
 Result = TypeVar("Result")
 Write = Callable[[ndarray, ndarray], None]
 
-_SMALL_MATRIX = 2**16
 _SCORES_AT_ONCE = 2**17
 
 
@@ -74,13 +73,10 @@ def map_scores(
 
 
 def quick_scores(model: Model, data: Any) -> ndarray | None:
-    """Score a small, clean NumPy matrix directly. None means that it needs the full treatment."""
-    if type(data) is not ndarray or data.ndim != 2 or not 0 < data.size <= _SMALL_MATRIX:
+    """Score a small, clean batch directly. None means that it needs the full treatment."""
+    if (rows := small_rows(data, model.encoding)) is None:
         return None
-    encoding = model.encoding
-    if data.shape[1] != encoding.width or data.dtype not in ROW_DTYPES or not encoding.is_plain:
-        return None
-    scores = Rows.of_matrix(data).scores(model.weights)
+    scores = rows.scores(model.weights)
     is_finite = math.isfinite(scores.item()) if scores.size == 1 else np.isfinite(scores).all()
     return scores if is_finite else None
 

@@ -55,7 +55,7 @@ def _largest_eigenvalue(dataset: Dataset, moments: Moments, scaling: Scaling) ->
 
 
 def solve(
-    objective: Objective, dataset: Dataset, settings: Settings, state: State
+    objective: Objective, settings: Settings, dataset: Dataset, state: State
 ) -> Iterator[Report]:
     scaling = None
     if settings.learning_rate is None:
@@ -64,7 +64,7 @@ def solve(
         schedule = scaled_schedule(settings, scaling, moments.weight, 1, (rate, np.inf, 0.0))
     else:
         rate = settings.learning_rate
-        schedule = literal_schedule(settings, rate, dataset.total_weight, dataset.width, 1)
+        schedule = literal_schedule(settings, rate, dataset.total_weight, 1)
     while True:
         found = objective.evaluate(dataset, state.weights)
         figures = objective.figures(found.loss, found.weight, state.weights)

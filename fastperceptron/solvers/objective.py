@@ -15,8 +15,11 @@ from ..data.rows import EMPTY
 from ..errors import NonFiniteError
 from ..kernels.blocks import loss_and_gradient
 from ..kernels.losses import LogLoss, Loss, SoftmaxLoss, SquaredLoss
+from ..kernels.summation import weight_norms
 
 Probe = Callable[[Block, ndarray, ndarray], Any]  # of a block, the weights and the rows' curvatures
+
+_MOST_CURVATURE = {LogLoss: 0.25, SoftmaxLoss: 0.5, SquaredLoss: 1.0}
 
 
 def positives(n_classes: int) -> ndarray:
@@ -25,7 +28,7 @@ def positives(n_classes: int) -> ndarray:
 
 
 def most_curvature(loss: Loss) -> float:
-    return {LogLoss: 0.25, SoftmaxLoss: 0.5, SquaredLoss: 1.0}[type(loss)]
+    return _MOST_CURVATURE[type(loss)]
 
 
 def best_intercepts(loss: Loss, tally: Tally) -> ndarray:
@@ -87,6 +90,9 @@ class Objective(NamedTuple):
         return bool(self.l1) or (bool(self.l2) if isinstance(self.l2, float) else True)
 
     def penalty(self, weights: ndarray) -> float:
+        if isinstance(self.l2, float):
+            absolute, squared = weight_norms(weights)
+            return self.l1 * absolute + 0.5 * self.l2 * squared if self.is_penalised else 0.0
         w = weights[:, :-1]
         value = 0.5 * float((w * w * self.l2).sum())
         return value + self.l1 * float(np.abs(w).sum()) if self.l1 else value

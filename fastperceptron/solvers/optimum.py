@@ -114,7 +114,7 @@ def descend(
 
 
 def solve(
-    objective: Objective, dataset: Dataset, settings: Settings, state: State
+    objective: Objective, settings: Settings, dataset: Dataset, state: State
 ) -> Iterator[Report]:
     tol = settings.tol or 0.0
     if settings.refines and pass_cost(dataset, len(state.weights)) <= _CHEAP_PASS:

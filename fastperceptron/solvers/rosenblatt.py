@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from ..data.block import Block
 from ..data.dataset import Dataset
-from ..data.passes import Passes, subseed
+from ..data.passes import open_passes, subseed
 from ..data.rows import EMPTY
 from ..errors import NonFiniteError
 from ..kernels.rosenblatt import NON_FINITE, run_epochs
@@ -40,7 +40,7 @@ def cycle(
     return mistakes[:done]
 
 
-def solve(dataset: Dataset, settings: Settings, state: State) -> Generator[Report, None, None]:
+def solve(settings: Settings, dataset: Dataset, state: State) -> Generator[Report, None, None]:
     """With no learning rate, the steps are taken in standard coordinates."""
     classes = positives(len(dataset.tally.classes)).tolist()
     scaling = standardise(dataset, settings, state)[1] if settings.learning_rate is None else None
@@ -48,7 +48,7 @@ def solve(dataset: Dataset, settings: Settings, state: State) -> Generator[Repor
     enter = scaling.from_raw if scaling else np.copy
     leave = scaling.to_raw if scaling else np.asarray
     size = 2**62 if len(classes) == 1 else int(_SHARED_ENTRIES / (dataset.row_entries + 1)) + 1
-    with closing(Passes(dataset, scaling, takes_columns=True)) as passes:
+    with closing(open_passes(dataset, scaling, takes_columns=True)) as passes:
         while True:
             weights = enter(state.iterates.get("current", state.weights))
             lag = None

@@ -156,7 +156,7 @@ def _stream_epochs(dataset: Dataset, settings: Settings, state: State) -> Iterat
     """Too wide for any working set: plain epochs over all the rows, while their mistakes fall."""
     plain = settings._replace(learning_rate=None, shuffle=True, average=False)
     counts: list[int] = []
-    with closing(rosenblatt.solve(dataset, plain, state)) as epochs:
+    with closing(rosenblatt.solve(plain, dataset, state)) as epochs:
         for report in islice(epochs, _BUDGET_IN_PASSES):
             counts.append(report.figures["mistakes"])
             yield Report(report.figures)
@@ -174,7 +174,7 @@ def _fit_log_loss(
 ) -> Iterator[Report]:
     """Where no weights are free of mistakes, minimise the smooth bound on their number."""
     classes = positives(len(dataset.tally.classes))[outputs]
-    mean_weight = dataset.total_weight / dataset.tally.counts.sum()
+    mean_weight = dataset.total_weight / dataset.counted_rows
     ridge = mean_weight * (1.0 if dataset.width > MAX_PROOF_SIZE else 0.02) / scaling.scale**2
     objective = Objective(LogLoss(classes), settings.fit_intercept, 0.0, ridge)
     start = np.zeros((len(outputs), dataset.width + 1))
@@ -203,7 +203,7 @@ def _set_size(dataset: Dataset) -> int:
     return dataset.n_rows if dataset.n_rows <= min(2 * wanted, 4 * room) else min(wanted, room)
 
 
-def solve(dataset: Dataset, settings: Settings, state: State) -> Iterator[Report]:
+def solve(settings: Settings, dataset: Dataset, state: State) -> Iterator[Report]:
     size = _set_size(dataset)
     first = sample(dataset, size, settings.seed)
     center = settings.fit_intercept

@@ -10,7 +10,7 @@ from numpy import ndarray
 from ..data.block import Block
 from ..data.dataset import Dataset
 from ..data.moments import Moments, block_moments
-from ..data.passes import Passes, subseed
+from ..data.passes import open_passes, subseed
 from ..data.rows import Scaling
 from ..errors import NonFiniteError
 from ..kernels import sgd
@@ -47,13 +47,11 @@ def _automatic_schedule(
     """Start near the largest stable rate and let it fall as 1/√t. The average removes the noise."""
     norm = scaling.mean_norm + 1
     mean_weight = moments.weight / rows
-    stable = 1 / (most_curvature(objective.loss) * norm * mean_weight)
-    size = settings.batch_size
+    curvature, size = most_curvature(objective.loss), settings.batch_size
+    stable = 1 / (curvature * norm * mean_weight)
     rates = size * _FIRST_STEP * stable, stable, size / (_STEADY_ROWS * norm)
     period = _period(dataset, settings, moments, _ROWS_BETWEEN_AVERAGES)
-    return scaled_schedule(settings, scaling, rows, period, rates)._replace(
-        curvature=most_curvature(objective.loss)
-    )
+    return scaled_schedule(settings, scaling, rows, period, rates, curvature)
 
 
 def _run_pass(
@@ -102,7 +100,7 @@ def _has_stalled(value: float, tol: float, n_rows: int, state: State) -> bool:
 
 
 def solve(
-    objective: Objective, dataset: Dataset, settings: Settings, state: State
+    objective: Objective, settings: Settings, dataset: Dataset, state: State
 ) -> Iterator[Report]:
     scaling = None
     if settings.learning_rate is None:
@@ -117,10 +115,10 @@ def solve(
     else:
         is_wide = objective.is_penalised and dataset.width > _ALWAYS_SWEPT_WIDTH
         period = _period(dataset, settings, dataset.map(block_moments) if is_wide else None, 1)
-        n_rows = dataset.tally.counts.sum()
-        schedule = literal_schedule(settings, settings.learning_rate, n_rows, dataset.width, period)
+        n_rows = dataset.counted_rows
+        schedule = literal_schedule(settings, settings.learning_rate, n_rows, period)
     by_sample = settings.batch_size == 1 and len(state.weights) == 1
-    with closing(Passes(dataset, scaling, by_sample)) as passes:
+    with closing(open_passes(dataset, scaling, by_sample)) as passes:
         while True:
             steps_before = state.steps
             if scaling:

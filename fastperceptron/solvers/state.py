@@ -1,10 +1,13 @@
 """What passes between a solver and whoever runs it."""
 
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
+
+from ..data.dataset import Dataset
 
 
 class Settings(NamedTuple):
@@ -39,10 +42,10 @@ class State:
     witness: ndarray | None = None
     witness_class: int | None = None
 
-    def copy(self, **changes: Any) -> "State":
-        """Solvers replace arrays and never write into them, so the copy can be shallow."""
-        fresh = {"iterates": dict(self.iterates), "scalars": dict(self.scalars)}
-        return State(**{**vars(self), **fresh, **changes})
+    def copy(self) -> "State":
+        """Copy all but the witness. Solvers replace arrays and never write into them."""
+        counts = self.passes, self.steps, self.updates
+        return State(self.weights, *counts, dict(self.iterates), self.columns, dict(self.scalars))
 
     def widen(self, width: int) -> None:
         """Append features with zero weights."""
@@ -58,3 +61,6 @@ class State:
 class Report(NamedTuple):
     figures: dict[str, Any]  # a row of the history
     verdict: str | None = None  # set when the solver is done
+
+
+Solver = Callable[[Dataset, State], Generator[Report, None, None]]  # yields after each pass

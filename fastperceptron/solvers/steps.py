@@ -7,21 +7,18 @@ from ..kernels.sgd import Schedule
 from .state import Settings
 
 
-def literal_schedule(
-    settings: Settings, rate: float, weight: float, width: int, period: int
-) -> Schedule:
+def literal_schedule(settings: Settings, rate: float, weight: float, period: int) -> Schedule:
     """w ← (1 − rate·l2)·w − rate·gradient, then the L1 threshold; `weight` rows share the penalty.
 
     The kernels take a step and then divide by 1 + rate·l2. A slightly longer step makes that the
     same rule. Where the penalty alone would flip w's sign, the division stands, as it is stable.
     """
     if not (settings.l1 or settings.l2):
-        return Schedule(rate, np.inf, 0.0, float(settings.fit_intercept), 0, EMPTY, EMPTY)
+        return Schedule(rate, np.inf, 0.0, float(settings.fit_intercept), 0, 0.0, 0.0, EMPTY)
     l1, l2 = settings.l1 / weight, settings.l2 / weight
     kept = 1 - period * rate * l2
     kept = kept if kept > 0 else 1.0
-    penalties = np.full(width, l1), np.full(width, l2)
-    return Schedule(rate / kept, np.inf, 0.0, settings.fit_intercept * kept, period, *penalties)
+    return Schedule(rate / kept, np.inf, 0.0, settings.fit_intercept * kept, period, l1, l2, EMPTY)
 
 
 def scaled_schedule(
@@ -30,9 +27,8 @@ def scaled_schedule(
     weight: float,
     period: int,
     rates: tuple[float, float, float],
+    curvature: float = 0.0,
 ) -> Schedule:
     """Steps in standard coordinates, with the penalty still on the raw weights."""
-    l1 = l2 = EMPTY
-    if settings.l1 or settings.l2:
-        l1, l2 = settings.l1 / weight * scaling.scale, settings.l2 / weight * scaling.scale**2
-    return Schedule(*rates, float(settings.fit_intercept), period, l1, l2)
+    penalties = settings.l1 / weight, settings.l2 / weight, scaling.scale
+    return Schedule(*rates, float(settings.fit_intercept), period, *penalties, curvature)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..errors import NonFiniteError
+from ..kernels.summation import weight_norms
 from .state import Report, State
 
 
@@ -38,17 +39,25 @@ def _passes_since_best(run: Run, name: str) -> int:
     return len(values) - 1 - values.index(min(values))
 
 
+def record_pass(passes: Generator[Report, None, None], run: Run) -> str | None:
+    """Make one pass and add its row to the history. Returns the solver's verdict."""
+    started, state = time.perf_counter(), run.state
+    figures, verdict = next(passes)
+    if not math.isfinite(weight_norms(state.weights)[0]):
+        raise NonFiniteError
+    state.passes += 1
+    seconds = time.perf_counter() - started
+    run.history.append({"pass": len(run.history) + 1, **figures, "seconds": seconds})
+    return verdict
+
+
 def train(passes: Generator[Report, None, None], run: Run, watch: Watch) -> None:
     """Carry `run` on until something stops it."""
-    state, started = run.state, time.perf_counter()
+    state = run.state
     with closing(passes):
         while not run.stop_reason:
-            figures, reason = next(passes)
-            if not math.isfinite(state.weights.sum()):
-                raise NonFiniteError
-            state.passes += 1
-            row = {"pass": len(run.history) + 1, **figures}
-            run.history.append(row)
+            reason = record_pass(passes, run)
+            row = run.history[-1]
             if watch.validate:
                 name, value = watch.validate(state.weights)
                 row[name] = value
@@ -57,8 +66,6 @@ def train(passes: Generator[Report, None, None], run: Run, watch: Watch) -> None
                     if value <= run.history[-1 - idle][name]:
                         run.best_weights = state.weights
                     reason = reason or ("early_stopping" if idle >= watch.patience else None)
-            now = time.perf_counter()
-            row["seconds"], started = now - started, now
             if not reason and len(run.history) >= watch.max_passes:
                 reason = "max_iter" if state.witness is None else "not_separable"
             run.stop_reason = reason
