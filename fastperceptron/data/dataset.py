@@ -1,5 +1,6 @@
 """The training data as solvers see it: a few facts, and tasks mapped over blocks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +15,8 @@ from .threads import sum_in_order
 
 Result = TypeVar("Result")
 
+MOST_UNSHARED = 2**19  # entries, below which a second thread costs more than it saves
+_SHARE_ENTRIES = 2**21
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -47,7 +50,7 @@ class Dataset:
     executor: Executor | None = None
     plan: Plan | None = None
     holdout: Holdout | None = None
-    blocks: list[Block] | None = None  # all the rows, where they are at hand without an executor
+    block: Block | None = None  # all the rows, where they are at hand without an executor
     threads: int = 1
 
     @property
@@ -63,20 +66,21 @@ class Dataset:
         """Add up the task's results over all blocks, in order. A cluster pickles the task."""
         if self.holdout:
             task = partial(_masked, self.holdout, task)
-        if self.blocks is None:
+        if self.block is None:
             assert self.executor is not None and self.plan is not None
             return self.executor.fold(self.plan, task)
-        if len(self.blocks) == 1:
-            return task(self.blocks[0])
-        return sum_in_order(lambda block: (task(block),), self.blocks, self.threads)
+        if (entries := self.n_rows * self.row_entries) <= MOST_UNSHARED:
+            return task(self.block)
+        shares = 2 * math.ceil(entries / _SHARE_ENTRIES / 2)
+        pieces = list(self.block.pieces(-(-self.n_rows // shares)))
+        return sum_in_order(lambda piece: (task(piece),), pieces, self.threads)
 
-    def of_block(self, block: Block, parts: int = 1) -> "Dataset":
+    def of_block(self, block: Block) -> "Dataset":
         """Return a dataset of some rows of this one, whose weights stand for all of it."""
         rows = block.rows
-        pieces = list(block.pieces(-(-rows.count // parts)))
         shape = rows.count, rows.width, rows.n_dense, min(self.n_numeric, rows.width)
         facts = rows.entries / rows.count, self.tally, self.first_levels
-        return Dataset(*shape, *facts, blocks=pieces, threads=self.threads)
+        return Dataset(*shape, *facts, block=block, threads=self.threads)
 
     def split(self, fraction: float, phase: float) -> tuple["Dataset", "Dataset"]:
         """Return the rows to train on, and those held out."""

@@ -39,7 +39,7 @@ def number_table(
 class Encoder:
     """`spelling` maps the encoding's column names to the source's.
 
-    `nan_is_null` says what NaN means. With `surveyed`, NaN is known to be only where it is flagged.
+    `nan_is_null` says what NaN means. With `surveyed`, NaN is sought only where it is flagged.
     """
 
     def __init__(

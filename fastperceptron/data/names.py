@@ -32,6 +32,9 @@ class Names:
                 self._folded.setdefault(other.casefold(), []).append(other)
         return self._folded.get(name.casefold(), [])
 
+    def has_exactly(self, names: Iterable[str]) -> bool:
+        return len(self._exact) == len(self.all) and self._exact.issuperset(names)
+
     def get(self, name: str) -> str | None:
         """Match exactly or, failing that, the one column that differs only in letter case."""
         if name in self._exact:

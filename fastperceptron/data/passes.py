@@ -24,6 +24,7 @@ from .threads import chain_in_order, map_in_order
 
 _WINDOW_ENTRIES = 2**18
 _FEW_ENTRIES = 2**14
+_MOST_COPIED = 2**23  # entries of a single block that are put in row order once for all passes
 _WINDOW_ROWS = 2**16
 _RUNS_IN_WINDOW = 32
 _ORDER_ROWS = 2**17  # windows that need no copy are laid out together, up to this many rows
@@ -62,9 +63,9 @@ def open_passes(
 
     With `takes_columns`, unshuffled columns may come as they are.
     """
-    blocks = dataset.blocks
-    if blocks and len(blocks) == 1 and dataset.n_rows * dataset.row_entries <= _FEW_ENTRIES:
-        return FewRows(dataset.holdout.mask(blocks[0]) if dataset.holdout else blocks[0], scaling)
+    block = dataset.block
+    if block and dataset.n_rows * dataset.row_entries <= _FEW_ENTRIES:
+        return FewRows(dataset.holdout.mask(block) if dataset.holdout else block, scaling)
     return Passes(dataset, scaling, per_sample, takes_columns)
 
 
@@ -95,15 +96,13 @@ class Passes:
         self._reorder = Block.reordered if per_sample else Block.take
         self._per_sample = per_sample
         self._takes_columns = takes_columns and scaling is None
-        self._ready: list[Any] | None = None
+        self._ready: list[Block] | None = None
         # Sparse rows are gathered, not streamed, so they gain nothing from a window in the cache.
         entries = _WINDOW_ENTRIES * (1 if dataset.n_dense else 4)
         self._window = int(min(_WINDOW_ROWS, max(entries // (dataset.row_entries + 1), 64)))
         self._resident: list[Block] | None = None
         self._parts: tuple[int, int] | None = None  # how many, and how many fit in a pool
         self._spill: Spool | None = None
-        if dataset.blocks is not None:
-            self._resident = [self._masked(block) for block in dataset.blocks]
 
     def close(self) -> None:
         if self._spill is not None:
@@ -126,21 +125,23 @@ class Passes:
     ) -> Generator[Any, None, None]:
         return chain_in_order(produce, parts, self._reader.source.threads)
 
-    def start(self, seed: int, shuffles: bool) -> AbstractContextManager[Iterable[Any]]:
+    def start(self, seed: int, shuffles: bool) -> AbstractContextManager[Iterable[Block]]:
         """Begin a pass. Leaving the context stops its threads."""
-        if self.dataset.blocks is None:
+        dataset = self.dataset
+        if dataset.block is None or dataset.n_rows * dataset.row_entries > _MOST_COPIED:
             return closing(self._shuffled(seed) if shuffles else self._in_order())
-        assert self._resident is not None
-        if shuffles:
-            return nullcontext(self._windows(self._resident, seed, threads=1))
         if self._ready is None:
-            self._ready = list(self._prepared(self._resident))
-        return nullcontext(self._ready)
+            block = self._masked(dataset.block)
+            is_ready = not shuffles and self._can_stay(block)
+            self._ready = [block if is_ready else block.in_row_order(self.scaling)]
+        return nullcontext(self._windows(self._ready, None, seed, 1) if shuffles else self._ready)
 
-    def _prepared(self, blocks: Iterable[Block]) -> Iterator[Any]:
+    def _can_stay(self, block: Block) -> bool:
+        return self._takes_columns and block.rows.sparse is None and not len(block.weights)
+
+    def _prepared(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
-            is_plain = block.rows.sparse is None and not len(block.weights)
-            if self._takes_columns and is_plain:
+            if self._can_stay(block):
                 yield block
                 continue
             copies = self.scaling or block.rows.by_columns
@@ -156,7 +157,7 @@ class Passes:
         if self._resident is None and self._parts is None:
             self._arrange()
         if self._resident is not None:
-            yield from self._windows(self._resident, seed, threads)
+            yield from self._windows(self._resident, self.scaling, seed, threads)
             return
         assert self._parts is not None
         for number, parts in enumerate(_deal(*self._parts, seed)):
@@ -164,7 +165,7 @@ class Passes:
                 pool = list(self._each(self._load, parts.tolist()))
             else:  # on one thread, since each thread's allocator would keep a pool's worth
                 pool = [self._spill[part] for part in parts]
-            yield from self._windows(pool, subseed(seed, number), threads)
+            yield from self._windows(pool, self.scaling, subseed(seed, number), threads)
             del pool
 
     def _arrange(self) -> None:
@@ -215,9 +216,13 @@ class Passes:
     def _mixed(self, block: Block, picks: ndarray, seed: int, windows: int = 1) -> Block:
         return self._reorder(block, _shuffled_picks(block, picks, seed, windows))
 
-    def _windows(self, pool: list[Block], seed: int, threads: int) -> Iterable[Block]:
-        first, scaling = pool[0], self.scaling
+    def _windows(
+        self, pool: list[Block], scaling: Scaling | None, seed: int, threads: int
+    ) -> Iterable[Block]:
+        first = pool[0]
         is_direct = len(pool) == 1 and first.rows.is_in_row_order and scaling is None
+        if is_direct and first.rows.count <= self._window:
+            return [self._mixed(first, np.arange(first.rows.count), seed)]
         starts = np.cumsum([0, *(block.rows.count for block in pool)])
         # Each block costs a call, and each column a jump: longer runs pay for those.
         length = self._window // _RUNS_IN_WINDOW

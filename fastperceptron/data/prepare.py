@@ -12,7 +12,7 @@ from numpy import ndarray
 from ..errors import DataError
 from . import limits
 from .arrow import Kind
-from .dataset import Dataset
+from .dataset import MOST_UNSHARED, Dataset
 from .encoder import Encoder
 from .encoding import Encoding, NumberColumn
 from .labels import Supervision, Tally
@@ -20,7 +20,7 @@ from .matching import as_table, match
 from .names import Names
 from .planning import ColumnOptions, Planner, with_new_levels
 from .reader import Executor, Plan, Reader
-from .sources.base import Source
+from .sources.base import MIN_BATCH_ROWS, Source
 from .sources.matrix import MatrixSource
 from .survey import FIRST_LOOK_LEVELS, Request, Shape, Survey
 
@@ -184,15 +184,18 @@ def _weigh_classes(
 
 
 def _settle_small(dataset: Dataset) -> None:
-    """Data that is one small block skips the machinery of reading on every pass."""
+    """Data that is one block skips the machinery of reading on every pass."""
     reader = dataset.executor
     if not isinstance(reader, Reader):
         return
     if dataset.n_rows * (dataset.row_entries + 4) >= 2**17:
         dataset.threads = reader.source.resources.threads
-    if len(reader.partitions) == 1 and dataset.n_rows * dataset.row_entries <= 2**19:
+    entries = dataset.n_rows * dataset.row_entries
+    is_wide = dataset.n_rows <= MIN_BATCH_ROWS and 8 * entries <= reader.source.resources.capacity
+    if len(reader.partitions) == 1 and (entries <= MOST_UNSHARED or is_wide):
         assert dataset.plan is not None
-        dataset.blocks = list(reader.blocks(dataset.plan, 0))
+        blocks = list(reader.blocks(dataset.plan, 0))
+        dataset.block = None if blocks[1:] else blocks[0]
 
 
 def with_means(encoding: Encoding, dataset: Dataset) -> Encoding:

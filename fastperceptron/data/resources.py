@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import sys
 import threading
 
 from ..errors import ParameterError
@@ -30,16 +31,23 @@ def parse_bytes(size: float | str) -> int:
     raise ParameterError(f'memory_limit must be a number of bytes or text like "256MB": {size!r}')
 
 
+def _is_joblib_worker() -> bool:
+    parallel = sys.modules.get("joblib.parallel")
+    return parallel is not None and bool(parallel.get_active_backend()[0].nesting_level)
+
+
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`. Pools such as joblib's give each worker its share in these variables."""
+    """Resolve `n_jobs`. A worker of a pool takes the share in its variables, or else one thread."""
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     if n_jobs is not None:
         return max(1, cores + 1 + int(n_jobs))
-    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    return max(1, min([cores, *(int(share) for share in shares if share.isdigit())]))
+    given = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    if shares := [int(share) for share in given if share.isdigit()]:
+        return max(1, min(cores, *shares))
+    return 1 if _is_joblib_worker() else cores
 
 
 class Resources:

@@ -26,7 +26,7 @@ def frozen(array: ndarray) -> ndarray:
     """Return a read-only view. Writable and read-only arrays would each compile a kernel."""
     if not array.flags.writeable:
         return array
-    view = array.view()
+    view: Any = array.view()
     view.setflags(False)  # by keyword, this takes three times as long
     return view
 
@@ -156,8 +156,7 @@ class Rows:
                 source, picks = in_row_order(source[picks]), np.arange(len(picks))
             take, narrow = dense.take, scaling is None and source.dtype in _NARROW_DTYPES
         take(source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d"))
-        out.setflags(False)
-        return out
+        return frozen(out)
 
     def _take_sparse(self, source: Sparse, picks: ndarray, scaling: Scaling | None) -> Sparse:
         starts = np.empty(len(picks) + 1, np.uint32)
@@ -185,15 +184,21 @@ class Rows:
         )
         return from_scipy(to_scipy(entries, self.width) - to_scipy(offsets, self.width))
 
-    def scores(self, weights: ndarray, out: ndarray | None = None) -> ndarray:
-        """Return x·w + b as (outputs, rows). Each sign is that of the score's defining sum."""
-        out = np.empty((len(weights), self.count)) if out is None else out
+    def _score_into(self, weights: ndarray, out: ndarray) -> bool:
         if self.sparse is None and not self.by_columns:
             tile = self.count if len(weights) == 1 else self.tile
-            blocks.sign_exact_scores(self.dense, tile or 1, weights, out)
-        else:
-            blocks.scores(self.dense, self.sparse, self.tile, weights, out)
+            return blocks.sign_exact_scores(self.dense, tile or 1, weights, out)
+        return blocks.scores(self.dense, self.sparse, self.tile, weights, out)
+
+    def scores(self, weights: ndarray) -> ndarray:
+        """Return x·w + b as (outputs, rows). Each sign is that of the score's defining sum."""
+        self._score_into(weights, out := np.empty((len(weights), self.count)))
         return out
+
+    def finite_scores(self, weights: ndarray) -> ndarray | None:
+        """Like `scores`, or None if any is NaN or inf."""
+        out = np.empty((len(weights), self.count))
+        return out if self._score_into(weights, out) else None
 
     def norms(self, center: ndarray, factors: ndarray, start: float = 0.0) -> ndarray:
         """Return start + Σⱼ factors[j]·(xⱼ − center[j])² for each row."""

@@ -77,4 +77,4 @@ def small_dataset(
         return None
     targets, weights, tally = found
     d = rows.width
-    return Dataset(rows.count, d, d, d, d, tally, [], blocks=[Block(rows, targets, weights)])
+    return Dataset(rows.count, d, d, d, d, tally, [], block=Block(rows, targets, weights))

@@ -17,8 +17,13 @@ from .parameters import Parameters
 
 
 @functools.cache
-def _getter(kind: type[Parameters]) -> Any:
+def _getter(kind: Any) -> Any:
     return operator.attrgetter(*(field.name for field in fields(kind)))
+
+
+def _values(estimator: Any) -> tuple[Any, ...]:
+    kind: Any = type(estimator)
+    return _getter(kind)(estimator)
 
 
 def start(estimator: Parameters, solver: Solver, fitted: Fitted) -> Stream | None:
@@ -26,7 +31,7 @@ def start(estimator: Parameters, solver: Solver, fitted: Fitted) -> Stream | Non
     lacks_means = any(None in column.means for column in fitted.model.encoding.numbers)
     if estimator.verbose or getattr(estimator, "class_weight", None) or lacks_means:
         return None
-    return Stream(_getter(type(estimator))(estimator), solver)
+    return Stream(_values(estimator), solver)
 
 
 def step(
@@ -34,9 +39,7 @@ def step(
 ) -> Fitted | None:
     """Return None if the batch needs the general path, if only to be refused there."""
     stream, (kind, _, classes, encoding) = fitted.stream, fitted.model
-    if not stream or any(
-        map(operator.is_not, stream.parameters, _getter(type(estimator))(estimator))
-    ):
+    if not stream or any(map(operator.is_not, stream.parameters, _values(estimator))):
         return None
     dataset = small_dataset(X, y, sample_weight, encoding, classes)
     if dataset is None:

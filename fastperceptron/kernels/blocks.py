@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from .arithmetic import fma
 from .dense import GROUP, dot_group, rounding_bound
 from .jit import inlined, kernel
 from .lanes import lane, leading_above, load, splat, store, total
@@ -51,17 +52,23 @@ def weigh(values: ndarray, row_weights: ndarray) -> None:
 
 
 @kernel
-def scores(dense: Part, sparse: Part, tile: int, weights: ndarray, out: ndarray) -> None:
-    """out[output, i] = xᵢ·w + b."""
+def scores(dense: Part, sparse: Part, tile: int, weights: ndarray, out: ndarray) -> bool:
+    """out[output, i] = xᵢ·w + b. Returns whether all are finite."""
+    spoilt = 0
     for start in range(0, out.shape[1], tile):
         stop = min(start + tile, out.shape[1])
         for output in range(len(weights)):
-            score_range(dense, sparse, start, stop, weights[output], out[output][start:])
+            z = out[output][start:stop]
+            score_range(dense, sparse, start, stop, weights[output], z)
+            for k in range(len(z)):
+                spoilt += z[k] - z[k] != 0.0
+    return spoilt == 0
 
 
 @kernel
-def sign_exact_scores(x: ndarray, tile: int, weights: ndarray, out: ndarray) -> None:
-    """Score a dense matrix fast, and again in the defined order wherever the sign is in doubt."""
+def sign_exact_scores(x: ndarray, tile: int, weights: ndarray, out: ndarray) -> bool:
+    """Like `scores`, but again in the defined order wherever the sign is in doubt."""
+    spoilt = 0.0
     for start in range(0, len(x), tile):
         stop = min(start + tile, len(x))
         for output in range(len(weights)):
@@ -69,13 +76,15 @@ def sign_exact_scores(x: ndarray, tile: int, weights: ndarray, out: ndarray) -> 
             for i in range(start, stop, GROUP):
                 sums, sizes = dot_group(x, i, stop - 1, w)
                 fast = sums + splat(w[-1], 4)
-                bounds = rounding_bound(sizes, x.shape[1])
+                bounds = fma(0.0, fast, rounding_bound(sizes, x.shape[1]))  # NaN unless finite
                 if i + GROUP <= stop and leading_above(abs(fast), bounds) == GROUP:
                     store(z, i, fast)
                     continue
                 for k in range(min(GROUP, stop - i)):
                     certain = abs(lane(fast, k)) > lane(bounds, k)
                     z[i + k] = lane(fast, k) if certain else dot_in_order(x, i + k, w, 0.0) + w[-1]
+                    spoilt += 0.0 * z[i + k]
+    return spoilt == 0.0
 
 
 @kernel

@@ -50,8 +50,10 @@ def _add_rows(x: Columns, start: int, stop: int, steps: ndarray, w: ndarray) -> 
     count = stop - start
     for j in range(len(x.addresses)):
         address, kind = x.addresses[j], x.kinds[j]
-        sums = splat(0.0, _RUN)
+        sums, item_size = splat(0.0, _RUN), x.item_sizes[j]
         for k in range(0, count & -_RUN, _RUN):
+            # Memory would idle during this second look, so it starts on the next rows.
+            prefetch(address, (stop + k) * item_size)
             values = load_column(address, kind, x.length, start + k, _RUN)
             sums = fma(values, load(steps, k, _RUN), sums)
         result = total(sums)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from numpy import float64, ndarray
+from numpy import ndarray
 
 from . import layouts
-from .arithmetic import fma
+from .arithmetic import fma, if_equal
 from .jit import generic, inlined, kernel
 from .lanes import (
     interleave,
@@ -18,6 +18,7 @@ from .lanes import (
     prefetch_near,
     splat,
     store,
+    store_first,
     total,
     totals,
     width_of,
@@ -222,24 +223,37 @@ def take(x: ndarray, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarra
     for k in range(len(picks)):
         at, later = picks[k] * d, picks[min(k + ahead, len(picks) - 1)] * d
         prefetch(x, later + d - 1)
-        for j in range(0, d & -8, 8):
-            prefetch(x, later + j)
-            store(out, k * d + j, (load(x, at + j, 8) - load(shift, j, 8)) * load(scale, j, 8))
-        for j in range(d & -8, d):
-            store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
+        if d >= 4:
+            for j in range(0, d, 4):
+                prefetch(x, later + j)
+                j = min(j, d - 4)  # the last few overlap those before
+                store(out, k * d + j, (load(x, at + j, 4) - load(shift, j, 4)) * load(scale, j, 4))
+        else:
+            for j in range(d):
+                store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
 
 
 @kernel
 def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
     """Add the weight of each column's non-zeros, Σ(x − pivot) and Σ(x − pivot)² to `sums`."""
-    nonzero, first, second = sums[0], sums[1], sums[2]
-    for i in range(x.shape[0]):
-        weight = weights[i] if len(weights) else 1.0
-        for j in range(x.shape[1]):
-            gap = float64(x[i, j]) - float64(pivot[j])
-            nonzero[j] += weight if x[i, j] != 0 else 0.0
-            first[j] += weight * gap
-            second[j] += weight * gap * gap
+    (n, d), stride = x.shape, sums.shape[1]
+    depth = min(max(2048 // d, 8), 128)  # rows that stay in the cache from strip to strip
+    for start in range(0, n, depth):
+        stop = min(start + depth, n)
+        for j in range(0, d, 8):
+            count = min(8, d - j)
+            middle = load_first(pivot, j, 8, count)
+            nonzero = first = second = splat(0.0, 8)
+            for i in range(start, stop):
+                prefetch(x, stop * d + j * depth + 8 * (i - start))
+                weight = weights[i] if len(weights) else 1.0
+                values = load_first(x, i * d + j, 8, count)
+                nonzero += if_equal(values, 0.0, 0.0, weight)
+                first = fma(values - middle, weight, first)
+                second = fma((values - middle) * weight, values - middle, second)
+            for row, found in enumerate((nonzero, first, second)):
+                at = row * stride + j
+                store_first(sums, at, load_first(sums, at, 8, count) + found, count)
 
 
 @kernel

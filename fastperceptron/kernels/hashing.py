@@ -29,7 +29,7 @@ def shuffle(values: ndarray, seed: int, stretches: int) -> None:
     for k in range(stretches):
         start = len(values) * k // stretches
         part = values[start : len(values) * (k + 1) // stretches]
-        for count in range(1, len(part)):
+        for count in range(len(part) - 1, 0, -1):
             i, j = uint64(count), (_draw(key, start + count) * uint64(count + 1)) >> uint64(32)
             part[i], part[j] = part[j], part[i]
 

@@ -22,14 +22,17 @@ def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
 
 
 @kernel
-def weight_norms(weights: ndarray) -> tuple[float, float]:
-    """Return ‖w‖₁ and ‖w‖² without the intercepts. They are finite only if all weights are."""
+def weight_norms(weights: ndarray, factors: ndarray) -> tuple[float, float]:
+    """Return Σ|w| and Σ factors·w², which are finite only if all the weights are.
+
+    `factors` may be empty, which counts as ones. Neither sum includes the intercepts.
+    """
     absolute = squared = 0.0
     for w in weights:
         absolute += 0.0 * w[-1]
         for j in range(len(w) - 1):
             absolute += abs(w[j])
-            squared += w[j] * w[j]
+            squared += w[j] * w[j] * (factors[j] if len(factors) else 1.0)
     return absolute, squared
 
 

@@ -130,8 +130,7 @@ def measure_source(
 
 
 def measure_validation(model: Model, block: Block) -> Totals:
-    scores = block.rows.scores(model.weights)
-    if not np.isfinite(scores).all():
+    if (scores := block.rows.finite_scores(model.weights)) is None:
         raise NonFiniteError
     return measure(model, block, scores, "loss")
 

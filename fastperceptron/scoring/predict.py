@@ -1,6 +1,5 @@
 """Scoring any source, a block at a time."""
 
-import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from numpy import ndarray
 
 from ..data.arrow import CellError
 from ..data.block import Block
+from ..data.encoder import Encoder
 from ..data.labels import Supervision
 from ..data.matching import match
 from ..data.names import Names
@@ -25,7 +25,7 @@ from .model import Model
 Result = TypeVar("Result")
 Write = Callable[[ndarray, ndarray], None]
 
-_SCORES_AT_ONCE = 2**17
+_SCORES_AT_ONCE = 2**16
 
 
 def plan_scoring(
@@ -55,17 +55,29 @@ def map_scores(
 ) -> Generator[Result, None, None]:
     """Yield `finish(batch, block, scores)` in row order. The block may be a part of the batch."""
 
+    # A NaN that stands for a null spoils its score. Only then is it worth a search.
+    encoder, size = plan.encoder, _SCORES_AT_ONCE // len(weights)
+    hopeful = plan._replace(
+        encoder=Encoder(encoder.encoding, encoder.spelling, encoder.nan_is_null, True)
+    )
+
     def score(partition: int) -> Iterator[Result]:
         for batch in source.read(partition, plan.columns):
-            for block in plan.block(batch, source).pieces(_SCORES_AT_ONCE // len(weights)):
-                scores = block.rows.scores(weights)
-                if not np.isfinite(scores).all():
-                    plan.require_finite(block, source)
-                    row = np.isfinite(scores).all(axis=0).argmin()
+            block, searched = hopeful.block(batch, source), not encoder.nan_is_null
+            for start in range(0, block.rows.count, size):
+                piece = block.slice(start, start + size)
+                scores = piece.rows.finite_scores(weights)
+                if scores is None and not searched:
+                    block, searched = plan.block(batch, source), True
+                    piece = block.slice(start, start + size)
+                    scores = piece.rows.finite_scores(weights)
+                if scores is None:
+                    plan.require_finite(piece, source)
+                    row = np.isfinite(piece.rows.scores(weights)).all(axis=0).argmin()
                     raise source.locate(
-                        CellError("the score overflows float64", row), block.first_row
+                        CellError("the score overflows float64", row), piece.first_row
                     )
-                yield finish(batch, block, scores)
+                yield finish(batch, piece, scores)
 
     source.is_read_in_order = True
     every = range(source.n_partitions) if partitions is None else partitions
@@ -74,11 +86,8 @@ def map_scores(
 
 def quick_scores(model: Model, data: Any) -> ndarray | None:
     """Score a small, clean batch directly. None means that it needs the full treatment."""
-    if (rows := small_rows(data, model.encoding)) is None:
-        return None
-    scores = rows.scores(model.weights)
-    is_finite = math.isfinite(scores.item()) if scores.size == 1 else np.isfinite(scores).all()
-    return scores if is_finite else None
+    rows = small_rows(data, model.encoding)
+    return None if rows is None else rows.finite_scores(model.weights)
 
 
 def collect(

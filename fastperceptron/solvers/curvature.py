@@ -1,10 +1,9 @@
 """A quadratic model whose Hessian is a matrix, estimated from rows drawn by their curvature."""
 
-import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -15,8 +14,8 @@ from ..data.moments import Moments
 from ..data.rows import Scaling
 from ..data.sampling import draw
 from ..errors import NonFiniteError
-from ..kernels.cholesky import solve_in_place
-from ..kernels.losses import Loss, SoftmaxLoss, differentiate_scores
+from ..kernels.hessian import normalise, scale_gradient, solve_in_place
+from ..kernels.losses import Loss, SoftmaxLoss, SquaredLoss, differentiate_scores
 from .lasso import minimise_quadratic
 from .objective import Objective, Probe
 
@@ -56,8 +55,9 @@ def _row_cost(dataset: Dataset, loss: Loss, outputs: int) -> float:
 def sample_size(dataset: Dataset, loss: Loss, outputs: int) -> float:
     """Each step cuts the error by about weights / rows. Spend a part of a pass on the rows."""
     size = outputs * (dataset.width + 1)
-    affordable = (0.4 * pass_cost(dataset, outputs) + 1e5) / _row_cost(dataset, loss, outputs)
-    return min(max(affordable, 40 * size), 1500 * size + 2000)
+    in_a_pass = (pass_cost(dataset, outputs) + 2.5e5) / _row_cost(dataset, loss, outputs)
+    least = min(max(1.5 * in_a_pass, 40 * size), 150 * size)
+    return min(max(0.4 * in_a_pass, least), 1500 * size + 2000)
 
 
 def matrix_cost(dataset: Dataset, loss: Loss, outputs: int) -> float:
@@ -119,23 +119,18 @@ class _HessianProbe:
         return grams
 
 
-@functools.lru_cache(maxsize=1)
-def _lower_triangle(size: int) -> ndarray:
-    return np.tri(size, dtype=bool)
-
-
 def _assemble(grams: ndarray) -> ndarray:
-    """Softmax has −pₐ·p_b off the diagonal, and rows that sum to zero."""
+    """Return the lower triangle at least. Softmax has −pₐ·p_b off the diagonal, and zero sums."""
     outputs, _, size, _ = grams.shape
-    grams = np.where(_lower_triangle(size), grams, grams.swapaxes(2, 3))
     if outputs == 1:
-        return grams[0, 0]
+        return np.ascontiguousarray(grams[0, 0])
+    grams = np.where(np.tri(size, dtype=bool), grams, grams.swapaxes(2, 3))
     own = np.arange(outputs)
     diagonal = grams[own, own]
     grams[own, own] = 0
     grams = -(grams + grams.swapaxes(0, 1))
     grams[own, own] = diagonal - grams.sum(axis=1)
-    return grams.swapaxes(1, 2).reshape(outputs * size, -1)
+    return np.ascontiguousarray(grams.swapaxes(1, 2).reshape(outputs * size, -1))
 
 
 class MatrixModel:
@@ -151,16 +146,17 @@ class MatrixModel:
         shift = moments.scaling(dataset.n_numeric, center=center, n_dense=dataset.n_dense).shift
         self.centring = Scaling(shift, np.ones(dataset.width))
         self.rows = sample_size(dataset, objective.loss, len(held))
-        if diagonal is None:
+        if diagonal is None and not self.is_exact:
             squares = moments.spread + moments.weight * (moments.mean - shift) ** 2
             shares = dataset.tally.weights / dataset.total_weight
             at_null = (1 - shares @ shares) / (1 + (len(held) == 1)) or 1.0
             diagonal = at_null * np.append(squares, moments.weight)
-        self.diagonal = diagonal
-        self._l2 = np.zeros(held.shape)
-        self._l2[:, :-1] = objective.l2
+        self.diagonal: Any = diagonal
+        l2 = np.zeros(held.shape)
+        l2[:, :-1] = objective.l2
+        self._l2, self._by_weight = l2.ravel(), np.empty((3, held.size))
+        self._hessian, self._units = np.empty((held.size, held.size)), self._by_weight[0]
         self._last_gain = np.inf
-        self._flat, self._noise = np.zeros(held.shape, bool), (1e-14 * shift) ** 2
 
     @property
     def is_exact(self) -> bool:
@@ -185,32 +181,32 @@ class MatrixModel:
 
     def next_probe(self, gain: float, value: float, struggled: bool) -> Probe | None:
         """Refresh after a long step, and from more rows if short ones gain too slowly."""
+        if self.is_exact:
+            # Close to the minimum, the matrix hardly changes any more.
+            is_near = gain < 1e-5 * value and gain < 0.01 * self._last_gain and not struggled
+            self._last_gain = gain
+            is_constant = isinstance(self.objective.loss, SquaredLoss)
+            return None if is_near or is_constant else self.probe()
         is_far = gain > 0.02 * value
         is_slow = not is_far and gain > 0.15 * self._last_gain
         self._last_gain = np.inf if is_slow or is_far else gain
         if is_slow or struggled:
             self.rows, self._is_tame = 3 * self.rows, False
-        return self.probe() if is_far or is_slow or struggled or self.is_exact else None
+        return self.probe() if is_far or is_slow or struggled else None
 
     def refresh(self, grams: ndarray) -> None:
-        hessian = _assemble(grams)
-        own = hessian.diagonal().reshape(self.held.shape)
-        self.diagonal = own.sum(axis=0) + 1e-300
-        if not math.isfinite(self.diagonal.sum()):
+        held, shift, by_weight = self.held, self.centring.shift, self._by_weight
+        lower = _assemble(grams)
+        trace = normalise(lower, self._l2, held.ravel(), shift, _DAMPING, self._hessian, by_weight)
+        if not math.isfinite(trace):
             raise NonFiniteError
-        # A constant column's gradient is rounding noise, and dividing by zero would amplify it.
-        np.less(own[:, :-1], own[:, -1:] * self._noise, out=self._flat[:, :-1])
-        sizes = own + self._l2
-        self._units = np.where(self.held | (sizes < 1e-290), 0.0, 1 / np.sqrt(sizes)).ravel()
-        self._hessian = hessian * self._units
-        self._hessian *= self._units[:, None]
-        self._hessian.flat[:: len(hessian) + 1] = 1 + _DAMPING
+        own = by_weight[1]
+        self.diagonal = (own if len(held) == 1 else own.reshape(held.shape).sum(axis=0)) + 1e-300
 
     def _scaled_gradient(self, gradient: ndarray, weights: ndarray) -> ndarray:
-        centred = np.where(
-            self._flat, self._l2 * weights, self.centring.gradient_from_raw(gradient)
-        )
-        return centred.ravel() * self._units
+        scaled = np.empty(gradient.size)
+        scale_gradient(gradient, weights, self._l2, self.centring.shift, self._by_weight, scaled)
+        return scaled
 
     def _in_units(self, weights: ndarray) -> ndarray:
         return np.divide(
@@ -229,7 +225,7 @@ class MatrixModel:
             centred = np.where((end.reshape(weights.shape) == 0) & (l1 > 0), -weights, moved)
         else:
             scaled = _solve(self._hessian, -slope)
-            gain = -0.5 * (scaled @ slope)
+            gain = -0.5 * scaled.dot(slope)
             if self.is_exact and not self.objective.is_penalised:
                 # Where columns repeat, rounding over the damping would pick among equal optima.
                 for _ in range(2):

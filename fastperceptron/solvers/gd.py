@@ -1,6 +1,5 @@
 """Full-batch gradient descent: w −= rate·mean(slope·x), once a pass."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..data.sampling import draw
 from ..kernels.sgd import upkeep
 from .coordinates import standardise
 from .objective import Objective, most_curvature
-from .state import Report, Settings, State
+from .state import Report, Reports, Settings, State
 from .steps import literal_schedule, scaled_schedule
 
 _SAMPLE_ENTRIES = 2**18
@@ -54,9 +53,7 @@ def _largest_eigenvalue(dataset: Dataset, moments: Moments, scaling: Scaling) ->
     return float(np.clip(length, 1.0, trace))
 
 
-def solve(
-    objective: Objective, settings: Settings, dataset: Dataset, state: State
-) -> Iterator[Report]:
+def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Reports:
     scaling = None
     if settings.learning_rate is None:
         moments, scaling = standardise(dataset, settings, state)

@@ -9,6 +9,7 @@ from numpy import ndarray
 
 from ..data.dataset import Dataset
 from ..errors import NonFiniteError
+from ..kernels.summation import weight_norms
 from .curvature import MatrixModel, Outlook, matrix_cost, pass_cost
 from .lbfgs import DiagonalModel
 from .objective import Evaluation, Objective, Probe
@@ -36,7 +37,8 @@ class Progress(NamedTuple):
 def visit(objective: Objective, dataset: Dataset, weights: ndarray, probe: Probe | None) -> Point:
     found = objective.evaluate(dataset, weights, probe)
     gradient = found.gradient
-    gradient[:, :-1] += objective.l2 * weights[:, :-1]
+    if objective.is_penalised:
+        gradient[:, :-1] += objective.l2 * weights[:, :-1]
     return Point(weights, found.loss + objective.penalty(weights), gradient, found)
 
 
@@ -81,12 +83,12 @@ def minimise(
             return
         if here.found.curvature is not None:
             model.refresh(here.found.curvature)
-            here = here._replace(found=here.found._replace(curvature=None))
         step, gain = model.step(here.weights, here.gradient)
         if not math.isfinite(gain):
             raise NonFiniteError
         # A perfect regression has no loss to be relative to: it ends at the scores' rounding.
-        floor = 1e-28 * float(np.einsum("kd,kd,d->", here.weights, here.weights, model.diagonal))
+        intercepts = model.diagonal[-1] * sum(b * b for b in here.weights[:, -1].tolist())
+        floor = 1e-28 * (weight_norms(here.weights, model.diagonal)[1] + float(intercepts))
         if gain <= model.safety * tol * here.value + floor:
             diagonal = model.diagonal if isinstance(model, MatrixModel) else None
             yield Progress(here.weights + step, here.found, "optimum", diagonal)

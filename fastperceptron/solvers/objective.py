@@ -36,7 +36,7 @@ def best_intercepts(loss: Loss, tally: Tally) -> ndarray:
     total = tally.weights.sum()
     if isinstance(loss, SquaredLoss):
         return np.array([tally.target_sum / total])
-    shares = np.clip(tally.weights / total, 1e-12, 1 - 1e-12)
+    shares = np.minimum(np.maximum(tally.weights / total, 1e-12), 1 - 1e-12)
     if isinstance(loss, SoftmaxLoss):
         return np.log(shares) - np.log(shares).mean()
     return np.log(shares / (1 - shares))[loss.positives]
@@ -90,12 +90,11 @@ class Objective(NamedTuple):
         return bool(self.l1) or (bool(self.l2) if isinstance(self.l2, float) else True)
 
     def penalty(self, weights: ndarray) -> float:
-        if isinstance(self.l2, float):
-            absolute, squared = weight_norms(weights)
-            return self.l1 * absolute + 0.5 * self.l2 * squared if self.is_penalised else 0.0
-        w = weights[:, :-1]
-        value = 0.5 * float((w * w * self.l2).sum())
-        return value + self.l1 * float(np.abs(w).sum()) if self.l1 else value
+        if not self.is_penalised:
+            return 0.0
+        l2, factors = (self.l2, EMPTY) if isinstance(self.l2, float) else (1.0, self.l2)
+        absolute, squared = weight_norms(weights, factors)
+        return self.l1 * absolute + 0.5 * l2 * squared
 
     def evaluate(
         self, dataset: Dataset, weights: ndarray, probe: Probe | None = None

@@ -16,7 +16,7 @@ from ..kernels.losses import SoftmaxLoss
 from .curvature import MAX_MATRIX_SIZE, Outlook, pass_cost
 from .newton import Progress, minimise
 from .objective import Objective, best_intercepts
-from .state import Report, Settings, State
+from .state import Report, Reports, Settings, State
 
 _CHEAP_PASS = 2e6  # nanoseconds
 _SAMPLE_ENTRIES = 2**23
@@ -27,7 +27,7 @@ def _held_weights(objective: Objective, dataset: Dataset, shape: tuple[int, ...]
     """With no penalty, a category's levels add up to the intercept, so its first stays at zero."""
     held = np.zeros(shape, bool)
     held[:, -1] = not objective.fit_intercept
-    if not objective.is_penalised:
+    if dataset.first_levels and not objective.is_penalised:
         held[:, dataset.first_levels[not objective.fit_intercept :]] = True
     return held
 
@@ -36,7 +36,7 @@ def _start_from_sample(
     objective: Objective, dataset: Dataset, size: int, null: ndarray, held: ndarray, seed: int
 ) -> tuple[ndarray, Outlook]:
     block = sample(dataset, size, seed).block
-    part = dataset.of_block(block, parts=2 if block.rows.entries > 2**19 else 1)
+    part = dataset.of_block(block)
     moments = part.map(block_moments)
     # A rare column's few rows stand for many here, and would be fitted with wild confidence.
     rare = moments.nonzero < 0.05 * moments.weight
@@ -113,9 +113,7 @@ def descend(
         )
 
 
-def solve(
-    objective: Objective, settings: Settings, dataset: Dataset, state: State
-) -> Iterator[Report]:
+def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Reports:
     tol = settings.tol or 0.0
     if settings.refines and pass_cost(dataset, len(state.weights)) <= _CHEAP_PASS:
         tol = 1e-14

@@ -1,6 +1,5 @@
 """The textbook perceptron: Rosenblatt's rule, epoch after epoch. One-vs-rest for more classes."""
 
-from collections.abc import Generator
 from contextlib import closing
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..errors import NonFiniteError
 from ..kernels.rosenblatt import NON_FINITE, run_epochs
 from .coordinates import standardise
 from .objective import positives
-from .state import Report, Settings, State
+from .state import Report, Reports, Settings, State
 
 _SHARED_ENTRIES = 2**17  # what stays in the cache while each class has its turn
 
@@ -40,7 +39,7 @@ def cycle(
     return mistakes[:done]
 
 
-def solve(settings: Settings, dataset: Dataset, state: State) -> Generator[Report, None, None]:
+def solve(settings: Settings, dataset: Dataset, state: State) -> Reports:
     """With no learning rate, the steps are taken in standard coordinates."""
     classes = positives(len(dataset.tally.classes)).tolist()
     scaling = standardise(dataset, settings, state)[1] if settings.learning_rate is None else None

@@ -22,7 +22,7 @@ from ..kernels.losses import LogLoss
 from ..kernels.rosenblatt import rank_margins
 from . import optimum, rosenblatt
 from .objective import Objective, positives
-from .state import Report, Settings, State
+from .state import Report, Reports, Settings, State
 from .working_set import MAX_PROOF_SIZE, Search, WorkingSet
 
 _SET_ENTRIES = 2**22
@@ -203,7 +203,7 @@ def _set_size(dataset: Dataset) -> int:
     return dataset.n_rows if dataset.n_rows <= min(2 * wanted, 4 * room) else min(wanted, room)
 
 
-def solve(settings: Settings, dataset: Dataset, state: State) -> Iterator[Report]:
+def solve(settings: Settings, dataset: Dataset, state: State) -> Reports:
     size = _set_size(dataset)
     first = sample(dataset, size, settings.seed)
     center = settings.fit_intercept

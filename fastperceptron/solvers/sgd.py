@@ -1,7 +1,7 @@
 """Stochastic gradient descent: w −= rate·mean(slope·x) for each `batch_size` rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..kernels import sgd
 from ..kernels.sgd import Schedule
 from .coordinates import standardise
 from .objective import Objective, best_intercepts, most_curvature
-from .state import Report, Settings, State
+from .state import Report, Reports, Settings, State
 from .steps import literal_schedule, scaled_schedule
 
 _NO_AVERAGE = np.empty((0, 0))
@@ -99,9 +99,7 @@ def _has_stalled(value: float, tol: float, n_rows: int, state: State) -> bool:
     return stalls >= min(max(5, 4000 // n_rows), 50)
 
 
-def solve(
-    objective: Objective, settings: Settings, dataset: Dataset, state: State
-) -> Iterator[Report]:
+def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Reports:
     scaling = None
     if settings.learning_rate is None:
         moments, scaling = standardise(dataset, settings, state)

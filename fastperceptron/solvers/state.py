@@ -63,4 +63,5 @@ class Report(NamedTuple):
     verdict: str | None = None  # set when the solver is done
 
 
-Solver = Callable[[Dataset, State], Generator[Report, None, None]]  # yields after each pass
+Reports = Generator[Report, None, None]  # one after each pass
+Solver = Callable[[Dataset, State], Reports]

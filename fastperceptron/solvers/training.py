@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ..data.rows import EMPTY
 from ..errors import NonFiniteError
 from ..kernels.summation import weight_norms
-from .state import Report, State
+from .state import Reports, State
 
 
 @dataclass
@@ -39,11 +40,11 @@ def _passes_since_best(run: Run, name: str) -> int:
     return len(values) - 1 - values.index(min(values))
 
 
-def record_pass(passes: Generator[Report, None, None], run: Run) -> str | None:
+def record_pass(passes: Reports, run: Run) -> str | None:
     """Make one pass and add its row to the history. Returns the solver's verdict."""
     started, state = time.perf_counter(), run.state
     figures, verdict = next(passes)
-    if not math.isfinite(weight_norms(state.weights)[0]):
+    if not math.isfinite(weight_norms(state.weights, EMPTY)[0]):
         raise NonFiniteError
     state.passes += 1
     seconds = time.perf_counter() - started
@@ -51,7 +52,7 @@ def record_pass(passes: Generator[Report, None, None], run: Run) -> str | None:
     return verdict
 
 
-def train(passes: Generator[Report, None, None], run: Run, watch: Watch) -> None:
+def train(passes: Reports, run: Run, watch: Watch) -> None:
     """Carry `run` on until something stops it."""
     state = run.state
     with closing(passes):

@@ -5,6 +5,7 @@ lies in the convex hull of these vectors, and then at most d + 2 of them show it
 hull's nearest point gives a direction that separates them.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +26,11 @@ def nearest_point(signed: ndarray, first: ndarray) -> Nearest:
     from scipy.optimize import nnls
 
     size = signed.shape[1]
-    target = np.append(np.zeros(size), 1.0)
+    target = np.zeros(size + 1)
+    target[-1] = 1
     chosen = support = first
     for _ in range(_ROUNDS):
-        system = np.vstack([signed[chosen].T, np.ones(len(chosen))])
+        system = np.concatenate([signed[chosen].T, np.ones((1, len(chosen)))])
         try:
             mix = nnls(system, target, maxiter=20 * len(chosen))[0]
         except RuntimeError:
@@ -56,20 +58,23 @@ def is_witness(rows: ndarray, signs: ndarray, fit_intercept: bool) -> bool:
     bound. Any further equations must follow from those exactly, which is a question of rank.
     """
     count = len(rows)
-    columns = np.c_[rows, np.ones(count)] if fit_intercept else rows
-    # Moving the origin keeps the solutions, and takes an offset out of the condition number.
-    moved = np.c_[rows - rows[0], np.ones(count)] if fit_intercept else rows
-    equations = (moved * signs[:, None]).T[moved.any(axis=0)]
-    if len(equations) < count - 1 or not np.isfinite(equations).all():
+    columns = moved = rows
+    if fit_intercept:
+        # Moving the origin keeps the solutions, and takes an offset out of the condition number.
+        columns = np.concatenate([rows, np.ones((count, 1))], axis=1)
+        moved = columns - columns[0]
+        moved[:, -1] = 1
+    sizes = np.abs(moved).max(axis=0)
+    equations = np.ldexp(moved.T * signs, -np.frexp(sizes)[1][:, None])[sizes != 0]
+    if len(equations) < count - 1 or not math.isfinite(sizes.max()):
         return False
-    equations = np.ldexp(equations, -np.frexp(np.abs(equations).max(axis=1, initial=0))[1][:, None])
     if len(equations) >= count:
         from scipy.linalg import qr
 
         if any(_rank_modulo(columns[:, columns.any(axis=0)], p) == count for p in _PRIMES):
             return False
         equations = equations[qr(equations.T, mode="r", pivoting=True)[1][: count - 1]]
-    return _has_positive_solution(np.vstack([equations, np.ones(count)]))
+    return _has_positive_solution(np.concatenate([equations, np.ones((1, count))]))
 
 
 def _has_positive_solution(system: ndarray) -> bool:

@@ -15,6 +15,7 @@ from .witness import is_witness, nearest_point
 
 MAX_PROOF_SIZE = 520  # the lesser of rows and used columns
 _PROOF_ENTRIES = 2**24
+_TRIAL_EPOCHS = 3
 _FIRST_EPOCHS = 12
 _CALL_ENTRIES = 2**27  # one kernel call: a fraction of a second
 _ORDERS = 5
@@ -30,6 +31,9 @@ class Search:
     witness: ndarray | None = None
     updates: int = 0
 
+    def signs(self, block: Block) -> ndarray:
+        return np.where(block.targets == self.positive, 1.0, -1.0)
+
 
 class WorkingSet:
     def __init__(self, picked: Picked, scaling: Scaling, fit_intercept: bool, seed: int) -> None:
@@ -44,22 +48,27 @@ class WorkingSet:
         return order
 
     def margins(self, search: Search) -> ndarray:
-        scores = self.block.rows.scores(search.w[None])[0]
-        return np.where(self.block.targets == search.positive, scores, -scores)
+        return self.block.rows.scores(search.w[None])[0] * search.signs(self.block)
 
     def _cycle(self, search: Search, block: Block, w: ndarray, epochs: int, bias: bool) -> int:
         """Return the fewest mistakes in an epoch. Unless that is 0, `w` ends as the average."""
         entries = block.rows.entries + 4 * block.rows.count
         lag, done, fewest = np.zeros(len(w)), 0, block.rows.count
         while fewest and done < epochs:
-            count = min(epochs - done, _CALL_ENTRIES // entries + 1)
+            count = min(epochs - done, _CALL_ENTRIES // entries + 1 if done else _TRIAL_EPOCHS)
             found = cycle(block, search.positive, 1.0, bias, w, lag, done * block.rows.count, count)
-            done, fewest = done + len(found), min(fewest, int(found.min()))
-            search.updates += int(found.sum())
+            done, fewest = done + len(found), min(fewest, *found.tolist())
+            search.updates += sum(found.tolist())
+            if self._is_noisy(fewest):
+                break
         self.work += done * entries
         if fewest:
             w -= lag / (done * block.rows.count)
         return fewest
+
+    def _is_noisy(self, mistakes: int) -> bool:
+        """So many mistakes after the first epochs will not go away by cycling alone."""
+        return mistakes > 0.1 * self.block.rows.count + 0.5 * self.block.rows.width
 
     def advance(self, search: Search, budget: float) -> None:
         """Separate these rows, or set the verdict that says why not."""
@@ -74,7 +83,7 @@ class WorkingSet:
                 self._blend_orders(search, 2 * epochs)
             return
         if (columns := self._provable_columns()) is not None:
-            self._settle(search, columns)
+            self._settle(search, columns, self._is_noisy(fewest))
             return
         while fewest and not search.verdict:
             epochs, before = 2 * epochs, fewest
@@ -99,17 +108,33 @@ class WorkingSet:
         is_small = min(rows.count, len(used)) <= MAX_PROOF_SIZE
         return used if is_small and rows.count * len(used) <= _PROOF_ENTRIES else None
 
-    def _settle(self, search: Search, columns: ndarray) -> None:
-        """Cycling has stalled. Find a witness, or coordinates in which the margin is wide."""
-        signs = np.where(self.block.targets == search.positive, 1.0, -1.0)
-        signed = np.empty((len(signs), len(columns) + 1))
-        signed[:, :-1], signed[:, -1] = self.block.rows.to_matrix(columns), self.fit_intercept
+    def _signed(self, block: Block, search: Search, columns: ndarray) -> tuple[ndarray, ndarray]:
+        """Return the rows y·(x, 1) at unit length, and the lengths that they had."""
+        signed = np.empty((block.rows.count, len(columns) + 1))
+        signed[:, :-1], signed[:, -1] = block.rows.to_matrix(columns), self.fit_intercept
         radius = np.sqrt(np.einsum("ij,ij->i", signed, signed))
-        signed *= (signs / np.where(radius > 0, radius, 1.0))[:, None]
-        count = min(3 * signed.shape[1] // 2 + 8, len(signs) - 1)
-        first = np.union1d(
-            np.argpartition(self.margins(search), count)[: count + 1], np.arange(count)
-        )
+        signed *= (search.signs(block) / np.where(radius > 0, radius, 1.0))[:, None]
+        return signed, radius
+
+    def _proves(self, search: Search, support: ndarray, columns: ndarray) -> bool:
+        places = self.order[support]
+        raw = self.picked.block.take(places)
+        if is_witness(raw.rows.to_matrix(columns), search.signs(raw), self.fit_intercept):
+            search.verdict, search.witness = "not_separable", np.unique(self.picked.numbers[places])
+        return search.witness is not None
+
+    def _settle(self, search: Search, columns: ndarray, is_noisy: bool) -> None:
+        """Cycling has stalled. Find a witness, or coordinates in which the margin is wide."""
+        count = min(3 * (len(columns) + 1) // 2 + 8, self.block.rows.count - 1)
+        is_first = np.zeros(self.block.rows.count, bool)
+        is_first[:count] = is_first[self.margins(search).argpartition(count)[: count + 1]] = True
+        first = is_first.nonzero()[0]
+        if is_noisy:  # these few rows are likely to hold a witness, which spares work on the rest
+            few = self._signed(self.block.take(first), search, columns)[0]
+            support, direction = nearest_point(few, np.arange(len(first)))
+            if direction is None and self._proves(search, first[support], columns):
+                return
+        signed, radius = self._signed(self.block, search, columns)
         whitening = None
         for _ in range(4):
             support, direction = nearest_point(signed, first)
@@ -123,10 +148,7 @@ class WorkingSet:
                 # At this size, later updates neither swamp the weights nor vanish beside them.
                 search.w *= np.mean(radius**2) / max(self.margins(search).min(), 1e-100)
                 return
-            raw = self.picked.block.rows.take(self.order[support]).to_matrix(columns)
-            if is_witness(raw, signs[support], self.fit_intercept):
-                search.verdict = "not_separable"
-                search.witness = np.unique(self.picked.numbers[self.order[support]])
+            if self._proves(search, support, columns):
                 return
             # Too thin to tell either way. Whitening on the hard rows spreads them out.
             first = np.union1d(support, first)

@@ -10,10 +10,14 @@ from scipy.special import expit, logsumexp, softmax
 
 from fastperceptron.data.block import Block
 from fastperceptron.data.moments import block_moments
-from fastperceptron.data.rows import Rows, Scaling, from_scipy
+from fastperceptron.data.rows import EMPTY, Rows, Scaling, from_scipy
 from fastperceptron.data.sources.matrix import matrix_rows
 from fastperceptron.kernels.losses import LogLoss, SoftmaxLoss
+from fastperceptron.kernels.sgd import Schedule, per_sample
 from fastperceptron.solvers.objective import _Evaluate
+from fastperceptron.solvers.rosenblatt import cycle
+
+from .. import reference
 
 
 def _mixed(X):
@@ -67,3 +71,20 @@ def test_layouts_agree_with_numpy(layout, n, d):
 def test_layouts_are_checked_in_the_checked_run():
     with pytest.raises(IndexError):
         matrix_rows(np.ones((4, 8))).scores(np.ones((1, 3)))
+
+
+@pytest.mark.parametrize("layout", ["rows", "sparse", "mixed"])
+@given(n=st.integers(2, 90), d=st.integers(2, 37))
+def test_reordered_layouts_equal_the_plain_loops(layout, n, d):
+    rng = np.random.default_rng(n * d)
+    X, y = rng.normal(size=(n, d)), rng.integers(2, size=n).astype(np.uint8)
+    order = rng.permutation(n)
+    block = Block(LAYOUTS[layout](X), y, EMPTY).reordered(order)
+    cycle(block, 1, 1.0, True, found := np.zeros(d + 1))
+    w, b, *_ = reference.rosenblatt(X[order], 2.0 * y[order] - 1, 1)
+    assert found.tolist() == [*w, b]
+    schedule, found = Schedule(0.1, 1.0, 0.0, 1.0, 0, 0.0, 0.0, EMPTY), np.zeros((1, d + 1))
+    rows = block.rows.dense, block.rows.sparse, block.targets, EMPTY
+    per_sample(LogLoss(np.arange(1, 2)), *rows, schedule, 0, found, np.empty((0, 0)))
+    w, b = reference.gradient_descent(X[order], y[order], 1, 0.1, 1)
+    np.testing.assert_allclose(found, [[*w, b]], atol=1e-12)

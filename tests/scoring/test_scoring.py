@@ -111,3 +111,15 @@ def test_predict_to_loses_nothing(tmp_path):
         model.predict_to(table(X), out)
     assert out.read_text() == "old" and len(list(tmp_path.iterdir())) == 3
     assert model.predict_to(table(X[:0]), out) == len(pq.read_table(out)) == 0
+
+
+def test_nan_far_into_a_frame_is_filled_and_inf_is_placed():
+    X, y = noisy(300_000, 2)
+    frame = table(X).to_pandas()
+    model = fp.LogisticPerceptron().fit(frame, y)
+    X[200_001, 1], frame.iloc[200_001, 1] = X[:, 1].mean(), np.nan
+    expected = X @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(frame), expected, atol=1e-12)
+    frame.iloc[290_000, 0] = np.inf
+    with pytest.raises(fp.DataError, match="column 'c0', row 290000: the value is inf"):
+        model.predict(frame)

@@ -207,7 +207,7 @@ def test_regressor_survives_outliers_and_offsets(solver, rng):
 def test_shuffling_visits_every_row_once(rng):
     # At a tiny rate, a pass adds rate·y·x for each row whatever the order.
     X, y = rng.random((150_001, 2)), rng.random(150_001)
-    for given_X in (X, table(X, chunk=9000), sp.csr_array(X)):
+    for given_X in (X, np.asfortranarray(X), table(X, chunk=9000), sp.csr_array(X)):
         model = fp.PerceptronRegressor(solver="sgd", learning_rate=1e-20, max_iter=1).fit(
             given_X, y
         )

@@ -50,8 +50,10 @@ def _open_table(data: Any, resources: Resources) -> Source | None:
         data = pa.Table.from_batches(data)
     if isinstance(data, pa.Array | pa.ChunkedArray):
         data = pa.table(data) if pa.types.is_struct(data.type) else pa.table({"x": data})
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return memory.TableSource(pa.table(data), resources)
+    if isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])
+    if isinstance(data, pa.Table):
+        return memory.TableSource(data, resources)
     if derives_from(data, "pandas", "DataFrame"):
         return memory.from_pandas(data, resources)
     if derives_from(data, "polars", "DataFrame"):

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,8 +12,12 @@ import pyarrow as pa
 from ...errors import DataError
 from ..names import Names
 from ..resources import Resources
-from .base import MIN_BATCH_ROWS, Batch, Source, pandas_index_columns, rebatch
+from ..threads import map_in_order
+from .base import MIN_BATCH_ROWS, Batch, Source, even_ranges, pandas_index_columns, rebatch
 from .listing import File
+
+_FILES_AT_ONCE = 16
+_LEAST_PARTITIONS = 8  # where the row groups allow, so that threads finish together
 
 
 class Piece(NamedTuple):
@@ -78,6 +82,8 @@ class Catalog:
     def stored_names(self, position: int, columns: list[str]) -> list[str]:
         """Return how one file spells the columns, leaving out those in its path."""
         file, stored = self.files[position], []
+        if not file.keys and self._names[position].has_exactly(columns):
+            return columns
         for name in columns:
             if (found := self._names[position].get(name)) is None:
                 raise DataError(
@@ -112,16 +118,24 @@ class FileSource(Source):
         self.local_paths = [file.path for file in files if file.is_local]
         self.catalog = Catalog(files)
         self.group_rows: list[list[int]] = []
-        for position, file in enumerate(files):
-            with reading(file):
-                schema, rows = self.describe(position)
-            self.group_rows.append(rows)
-            if any(rows):  # an empty part may have any schema
-                self.catalog.add(position, schema)
+        spans = even_ranges(len(files), _FILES_AT_ONCE)
+        described = map_in_order(self._describe_all, spans, resources.threads)
+        with contextlib.closing(described):
+            for position, (schema, rows) in enumerate(chain.from_iterable(described)):
+                self.group_rows.append(rows)
+                if any(rows):  # an empty part may have any schema
+                    self.catalog.add(position, schema)
         self._file_starts = [0, *accumulate(map(sum, self.group_rows))]
         self.n_rows = self._file_starts[-1]
         self.schema = self.catalog.schema if self.n_rows else schema
         self.index_columns = self.catalog.index_columns
+
+    def _describe_all(self, span: tuple[int, int]) -> list[tuple[pa.Schema, list[int]]]:
+        found = []
+        for position in range(*span):
+            with reading(self.files[position]):
+                found.append(self.describe(position))
+        return found
 
     @abstractmethod
     def describe(self, position: int) -> tuple[pa.Schema, list[int]]:
@@ -142,6 +156,7 @@ class FileSource(Source):
         if len(columns) > self.batch_rows // 64:
             self.batch_rows = max(self.batch_rows, min(MIN_BATCH_ROWS, 64 * len(columns)))
         self.partitions: list[tuple[list[Piece], int]] = []
+        most = min(self.batch_rows, max(self.n_rows // _LEAST_PARTITIONS, MIN_BATCH_ROWS))
         row, room = 0, 0
         for file, groups in enumerate(self.group_rows):
             for group, count in enumerate(groups):
@@ -149,7 +164,7 @@ class FileSource(Source):
                     continue
                 if count > room:
                     self.partitions.append(([], row))
-                    room = self.batch_rows
+                    room = most
                 pieces, first = self.partitions[-1][0], group
                 if pieces and pieces[-1].file == file:
                     first = pieces.pop().groups.start

@@ -1,0 +1,110 @@
+"""The short path for small batches, against the general one."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+
+import fastperceptron as fp
+from fastperceptron.estimators import fitting
+
+from ..samples import noisy, skewed, table, weights
+
+MODELS = [
+    fp.LogisticPerceptron(),
+    fp.LogisticPerceptron(solver="sgd", learning_rate=1e-7, batch_size=4, C=1, l1_ratio=0.5),
+    fp.LogisticPerceptron(solver="gd"),
+    fp.Perceptron(),
+    fp.Perceptron(solver="rosenblatt", shuffle=False, fit_intercept=False),
+    fp.PerceptronRegressor(),
+]
+BATCHES = {
+    "array": lambda X, y: (X, y),
+    "weights": lambda X, y: (X.astype("f4"), y.tolist(), None, np.arange(len(y)) % 3),
+    "pandas": lambda X, y: (table(X).to_pandas(), pd.Series(y)),
+    "arrow": lambda X, y: (table(X, y), "label"),
+}
+
+
+@pytest.fixture
+def general_calls(monkeypatch):
+    calls, fit = [], fitting.Call.fit
+    monkeypatch.setattr(fitting.Call, "fit", lambda *args: calls.append(1) or fit(*args))
+    return calls
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_both_paths_give_the_same_model(model, classes, batch, general_calls, tmp_path):
+    X, y = noisy(400, 9, classes)
+    X = skewed(X) * np.linspace(1, 9, 400)[:, None]  # the columns widen, which damps their weights
+    batches = [BATCHES[batch](X[at : at + 50], y[at : at + 50]) for at in range(0, 400, 50)]
+    short, general = clone(model), clone(model)
+    for args in batches:
+        short.partial_fit(*args)
+    assert len(general_calls) == 1
+    for args in batches:  # a loaded model has nothing set up
+        general.partial_fit(*args).save(tmp_path / "m.fp")
+        general = fp.load(tmp_path / "m.fp")
+    assert len(general_calls) == 1 + len(batches)
+    rtol = 1e-9 if batch in ("pandas", "arrow") else 0
+    np.testing.assert_allclose(weights(short), weights(general), rtol=rtol)
+    assert (short.n_updates_, short.stop_reason_) == (general.n_updates_, general.stop_reason_)
+    assert short.describe(0)["label"] == general.describe(0)["label"]
+    assert short.history_["pass"].to_pylist() == list(range(1, 9))
+
+
+@pytest.mark.parametrize("model", MODELS[::3], ids=repr)
+def test_a_bad_batch_is_explained_and_changes_nothing(model, tmp_path):
+    X, y = noisy(60, 3)
+    model = clone(model).partial_fit(X, y).partial_fit(X, y)
+    model.save(tmp_path / "before.fp")
+    spoilt = X.copy()
+    spoilt[41, 2] = np.nan
+    for args, message in [
+        ((spoilt, y), "column 'x2', row 41: the value is NaN"),
+        ((X, np.r_[y[1:], 7]), "row 59: the label 7 is not among"),
+        ((X, y[1:]), "inconsistent numbers"),
+        ((X[:, :2], y), "has 2 features"),
+        ((X, y, [0, 1, 2]), "classes is 0, 1, 2"),
+        ((X, y, None, -np.ones(60)), "negative"),
+        ((X, y, None, np.zeros(60)), "all zero"),
+        ((X, None), "requires y"),
+        ((X, "label"), "names a column"),
+    ]:
+        with pytest.raises(fp.DataError, match=message):
+            model.partial_fit(*args)
+    pickle.loads(pickle.dumps(model)).save(tmp_path / "after.fp")
+    assert (tmp_path / "after.fp").read_bytes() == (tmp_path / "before.fp").read_bytes()
+
+
+def test_changed_parameters_and_weights_take_effect():
+    X, y = noisy(60, 3)
+    model = fp.LogisticPerceptron(solver="sgd", learning_rate=0.1).partial_fit(X, y)
+    model.learning_rate = 1e-12
+    model.partial_fit(X, y).coef_ = [[5, 6, 7]]
+    np.testing.assert_allclose(model.partial_fit(X, y).coef_, [[5, 6, 7]])
+    with pytest.raises(fp.ParameterError, match="learning_rate"):
+        model.set_params(learning_rate=-1).partial_fit(X, y)
+
+
+def test_small_tables_are_still_matched_by_name_and_filled():
+    X, y = noisy(200, 3)
+    frame = table(X).to_pandas()
+    model = fp.LogisticPerceptron().fit(frame, y)
+    score = lambda X: X @ model.coef_[0] + model.intercept_  # noqa: E731
+    close = np.testing.assert_allclose
+    close(model.decision_function(frame[["c2", "c0", "c1"]]), score(X))
+    close(model.decision_function(table(X).select([1, 0, 2])), score(X))
+    filled = score(np.array([[X[:, 0].mean(), 1, 2**24 + 1]]))
+    row = {"c1": np.ones(1, "f4"), "c2": np.full(1, 2**24 + 1, "i4")}
+    close(model.decision_function(pd.DataFrame({"c0": [np.nan], **row})), filled, rtol=1e-12)
+    close(
+        model.decision_function(pa.table({"c0": pa.nulls(1, "float"), **row})), filled, rtol=1e-12
+    )
+    mixed = pa.table({"c0": np.zeros(1, "f4"), **row})
+    close(model.decision_function(mixed), score(np.array([[0, 1, 2**24 + 1]])), rtol=1e-12)
