@@ -4,9 +4,9 @@ import argparse
 import os
 import re
 import shutil
-import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from . import report
@@ -30,10 +30,12 @@ def run(chosen, output, *options):
         f"--set={chosen}",
         "--benchmark-quiet",
     ]
-    if status := subprocess.call(
-        [*command, f"--benchmark-json={output}", *options], cwd=ROOT, env=environment
-    ):
-        sys.exit(status)
+    with tempfile.TemporaryDirectory() as empty:
+        if chosen == "full":  # it reports the time spent compiling
+            environment["NUMBA_CACHE_DIR"] = empty
+        command += [f"--benchmark-json={output}", *options]
+        if status := subprocess.call(command, cwd=ROOT, env=environment):
+            sys.exit(status)
 
 
 def compare(chosen, output, baseline, tolerance):
@@ -84,17 +86,10 @@ def main():
     if not args.again:
         run(args.set, output, *pytest_options)
     found = list(report.ratios(report.read(output)))
-    text = report.table(found)
+    text = report.sweep_summary(found) if args.set == "sweep" else report.table(found, args.set)
     if args.set == "sweep":
-        found.sort(key=lambda ratio: ratio.value / ratio.peer["target"])
-        met, middle = sum(r.is_met for r in found), statistics.median(r.value for r in found)
-        headline = (
-            f"{met} of {len(found)} cases meet their target, and the median ratio is {middle:.2g}×."
-        )
-        text = (
-            f"{headline} The smallest leads:\n\n{report.table(found[: max(len(found) - met, 12)])}"
-        )
-    print(f"\n{report.environment(output)}\n\n{report.table(found)}\n")
+        print(report.table(sorted(found, key=lambda ratio: -ratio.value), args.set))
+    print(f"\n{report.environment(output)}\n\n{text}\n")
     if args.docs:
         write_docs(args.set, f"{report.environment(output)}\n\n{text}")
         if args.set == "full":

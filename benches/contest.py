@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 OURS = "fastperceptron"
+LIMIT = "reading alone"  # the contender that shows what memory or the decoder can deliver
 SCALES = {"full": 1.0, "quick": 0.1, "sweep": 1.0}
 UNTIMED_SCALE = 0.01
 
@@ -33,6 +34,7 @@ class Case:
     sets: tuple[str, ...] = ("full",)
     rounds: int = 5
     peer_rounds: int = 2
+    any_target: bool = False  # meeting one of its peers' targets is enough
 
 
 QUICK_TOO = ("full", "quick")

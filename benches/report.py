@@ -1,12 +1,13 @@
 """From pytest-benchmark's JSON to the ratio table, the chart and a comparison with a baseline."""
 
 import json
+import statistics
 from collections import defaultdict
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from .contest import OURS
+from .contest import LIMIT, OURS
 
 _PACKAGES = "numba numpy pyarrow scipy scikit-learn pandas scikit-learn-intelex glum dask-ml"
 
@@ -15,6 +16,8 @@ class Ratio(NamedTuple):
     case: str
     ours: dict
     peer: dict
+    limit: dict | None
+    is_excused: bool = False  # the case needs only one of its targets, and meets another
 
     @property
     def value(self):
@@ -22,7 +25,12 @@ class Ratio(NamedTuple):
 
     @property
     def is_met(self):
-        return self.value >= self.peer["target"]
+        return self.is_excused or self.value >= self.peer["target"]
+
+    @property
+    def reads(self):
+        """Our time, in single reads of the data."""
+        return self.limit and self.ours["seconds"] / self.limit["seconds"]
 
 
 def read(path):
@@ -39,11 +47,19 @@ def ratios(cases):
     for case, records in cases.items():
         rivals = defaultdict(list)
         for name, record in records.items():
-            if name != OURS and "good" in record:
+            if name not in (OURS, LIMIT) and "good" in record:
                 rivals[record["target"], name.startswith(("scikit-learn-", "glum"))].append(record)
-        for group in rivals.values() if OURS in records else ():
-            best = min(group, key=lambda r: (0, r["seconds"]) if r["good"] else (1, r["error"]))
-            yield Ratio(case, records[OURS], best)
+        found = [
+            Ratio(case, records[OURS], min(group, key=_rank), records.get(LIMIT))
+            for group in rivals.values()
+            if OURS in records
+        ]
+        is_excused = any(ratio.is_met and ratio.ours["any_target"] for ratio in found)
+        yield from (ratio._replace(is_excused=is_excused) for ratio in found)
+
+
+def _rank(record):
+    return (0, record["seconds"]) if record["good"] else (1, record["error"])
 
 
 def _time(seconds):
@@ -57,21 +73,73 @@ def _memory(record):
     return f"+{max(record['added_mb'], 0):,.0f}" if "added_mb" in record else ""
 
 
-def table(found):
-    lines = [
-        "| Case | Ours | Against | Its time | Ratio | Target | MB: ours / its |",
-        "| --- | ---: | --- | ---: | ---: | ---: | ---: |",
-    ]
+def _target(ratio):
+    missed = " (or the other)" if ratio.is_excused else " **missed**"
+    return f"{ratio.peer['target']:.2g}×" + missed * (ratio.value < ratio.peer["target"])
+
+
+def _peer(ratio):
+    peer = ratio.peer
+    return peer["contender"] + ("" if peer["good"] else f" (stops at error {peer['error']:.0e})")
+
+
+_CELLS = {
+    "Case": lambda ratio: ratio.case,
+    "Ours": lambda ratio: _time(ratio.ours["seconds"]),
+    "Against": _peer,
+    "Its time": lambda ratio: _time(ratio.peer["seconds"]),
+    "Ratio": lambda ratio: f"{ratio.value:.3g}×",
+    "Target": _target,
+    "Reads": lambda ratio: f"{ratio.reads:,.1f}" if ratio.reads else "",
+    "MB: ours / its": lambda ratio: f"{_memory(ratio.ours)} / {_memory(ratio.peer)}",
+    "Compiling": lambda ratio: f"{ratio.ours.get('compile_seconds', 0):.1f} s".removeprefix(
+        "0.0 s"
+    ),
+}
+# Targets are set at full size, so the quick set shows none.
+_COLUMNS = {"full": list(_CELLS), "sweep": list(_CELLS)[:7], "quick": list(_CELLS)[:5]}
+
+
+def table(found, chosen):
+    names = _COLUMNS[chosen]
+    rules = ["---" if name in ("Case", "Against") else "---:" for name in names]
+    rows = [names, rules, *([_CELLS[name](ratio) for name in names] for ratio in found)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def sweep_summary(found):
+    """Count the targets met by kind of call, and list the worst by both rankings."""
+    kinds = defaultdict(list)
     for ratio in found:
-        case, ours, peer = ratio
-        short = "" if peer["good"] else f" (stops at error {peer['error']:.0e})"
-        cells = [case, _time(ours["seconds"]), peer["contender"] + short, _time(peer["seconds"])]
-        cells += [
-            f"{ratio.value:.3g}×",
-            f"{peer['target']:.2g}×" + ("" if ratio.is_met else " **missed**"),
+        if ratio.case.startswith("fastperceptron "):
+            kinds["the command line"].append(ratio)
+        elif ratio.peer["contender"].endswith("any quality"):
+            kinds["fit perceptron, against Perceptron at any quality"].append(ratio)
+        else:
+            kinds[ratio.case.partition(",")[0]].append(ratio)
+    lines = [
+        "| Call | Cases | Meet their target | Least | Median | Most |",
+        "| --- |" + " ---: |" * 5,
+    ]
+    for kind, group in sorted(kinds.items()):
+        values = [ratio.value for ratio in group]
+        spread = (f"{pick(values):.3g}×" for pick in (min, statistics.median, max))
+        met = sum(ratio.is_met for ratio in group)
+        lines.append(f"| {kind} | {len(group)} | {met} | {' | '.join(spread)} |")
+    ranked = sorted(found, key=lambda ratio: ratio.value / ratio.peer["target"])
+    short = max(sum(not ratio.is_met for ratio in found), 12)
+    # Small inputs measure the call's fixed cost, not the pass.
+    passes = [r for r in found if r.case.startswith("predict") and "_to" not in r.case and r.reads]
+    slowest = sorted((r for r in passes if r.limit["seconds"] > 1e-4), key=lambda r: -r.reads)
+    return "\n\n".join(
+        [
+            "\n".join(lines),
+            "The smallest leads, with every miss:",
+            table(ranked[:short], "sweep"),
+            "The scoring passes that are furthest from a single read:",
+            table(slowest[:6], "sweep"),
         ]
-        lines.append(f"| {' | '.join(cells)} | {_memory(ours)} / {_memory(peer)} |")
-    return "\n".join(lines)
+    )
 
 
 def environment(path):

@@ -16,6 +16,7 @@ from numba.core.event import install_timer
 from .contest import OURS, SCALES, UNTIMED_SCALE
 
 _GIVE_UP_SECONDS = 20
+_SETTLE_SECONDS = 0.15  # BLAS threads spin for a while after the last contender or check
 
 
 class Stage:
@@ -96,7 +97,9 @@ def test_case(benchmark, stage, case, contender):
         pytest.skip(f"{peer.needs} is not installed")
     data, record = stage.data_for(case), benchmark.extra_info
     benchmark.group = case.name
-    record["contender"] = contender
+    record.update(contender=contender, any_target=case.any_target)
+    if not benchmark.disabled:
+        time.sleep(_SETTLE_SECONDS)
     if contender == OURS:
         with install_timer("numba:compiler_lock", partial(record.__setitem__, "compile_seconds")):
             case.ours(data)

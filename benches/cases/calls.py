@@ -8,6 +8,7 @@ import fastperceptron as fp
 
 from ..contest import QUICK_TOO, Case, Peer
 from ..datasets import log_loss, logistic, scores
+from ..peers import reading_alone
 
 _TINY = {"rounds": 2000, "peer_rounds": 2000}
 
@@ -35,7 +36,7 @@ def method(name, n, target, **options):
         f"{name}, {n:,} × 32",
         _fitted(n),
         lambda data: getattr(data.extra["ours"], name)(data.X),
-        {"scikit-learn": peer},
+        {"scikit-learn": peer} | (reading_alone() if n > 1 else {}),
         _output_error,
         5e-3,
         QUICK_TOO,

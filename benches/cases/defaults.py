@@ -1,12 +1,12 @@
 """Default settings, from a matrix to a finished model."""
 
-from dataclasses import replace
+from sklearn.linear_model import LogisticRegression
 
 import fastperceptron as fp
 
-from ..contest import QUICK_TOO, Case
+from ..contest import QUICK_TOO, Case, Peer
 from ..datasets import error_rate, excess, linear, logistic, separable, sparse, squared_excess
-from ..peers import logistic_peers, sklearn_fit
+from ..peers import logistic_peers, reading_alone, sklearn_fit
 
 
 def perceptron(name, data, target, verdict, bound, **options):
@@ -26,6 +26,7 @@ def to_optimum(name, data, peers, **options):
     def ours(data):
         return fp.LogisticPerceptron().fit(data.X, data.y)
 
+    peers = peers | reading_alone()
     return Case(f"Logistic, {name}", data, ours, peers, excess, 1e-8, peer_rounds=1, **options)
 
 
@@ -34,7 +35,15 @@ def _margin(margin, target, **options):
     return perceptron(f"4M × 32, margin {margin}", data, target, "separated", 0, **options)
 
 
-_SPARSE_PEERS = logistic_peers(5, ("lbfgs", "liblinear"), others=False)
+def _cut_short(solver, steps):
+    """Left to run, these take minutes. Stopped far from the optimum, they give a lower bound."""
+
+    def run(data):
+        return LogisticRegression(solver=solver, tol=1e-8, max_iter=steps).fit(data.X64, data.y)
+
+    return {f"scikit-learn {solver}, {steps} steps": Peer(run, target=5)}
+
+
 CASES = [
     _margin(0.05, 20),
     _margin(0.005, 10, sets=QUICK_TOO),
@@ -70,11 +79,7 @@ CASES = [
     to_optimum(
         "sparse 1M × 2^18",
         sparse(1_000_000, 2**18, 40),
-        {
-            name: replace(peer, settings=peer.settings[1::2])
-            for name, peer in _SPARSE_PEERS.items()
-            if "64" in name
-        },
+        _cut_short("lbfgs", 150) | _cut_short("liblinear", 5),
         rounds=2,
     ),
     Case(

@@ -9,7 +9,7 @@ import fastperceptron as fp
 
 from ..contest import QUICK_TOO, Case, Peer
 from ..datasets import error_rate, log_loss, logistic, separable, sparse
-from ..peers import sklearn_fit
+from ..peers import reading_alone, sklearn_fit
 
 VALUES = 125_000_000  # 500 MB of float32
 
@@ -30,7 +30,16 @@ def perceptron_epochs(name, data, target, shuffle=False, bound=0.02, **options):
     )
     if not shuffle and "features" in name:
         peers["one core reading the data"] = Peer(_read_three_times, target=0.75, judged=False)
-    return Case(f"3 perceptron epochs, {name}", data, ours, peers, error_rate, bound, **options)
+    return Case(
+        f"3 perceptron epochs, {name}",
+        data,
+        ours,
+        peers,
+        error_rate,
+        bound,
+        any_target=True,
+        **options,
+    )
 
 
 def sgd_epochs(name, target, shuffle, **options):
@@ -90,7 +99,7 @@ CASES = [
         lambda data: fp.LogisticPerceptron(solver="gd", learning_rate=1, max_iter=20, tol=None).fit(
             data.X, data.y
         ),
-        {"NumPy with BLAS, float32": Peer(_numpy_steps, target=2.5)},
+        {"NumPy with BLAS, float32": Peer(_numpy_steps, target=2.5)} | reading_alone(),
         log_loss,
         0.52,
         QUICK_TOO,

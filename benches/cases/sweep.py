@@ -1,159 +1,168 @@
-"""Every estimator, solver, container and call, on shapes that nothing was tuned to."""
+"""Every estimator, solver, container and call, from tiny to large and from narrow to wide."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
-import scipy.sparse as sp
-from sklearn import linear_model, metrics
+from sklearn import metrics
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    Perceptron,
+    SGDClassifier,
+    SGDRegressor,
+)
 
 import fastperceptron as fp
 
+from ..containers import CONTAINERS, contained, for_peer, held
 from ..contest import Case, Peer
-from ..datasets import as_table, error_rate, excess, linear, log_loss, logistic, squared_excess
-from ..peers import TOLERANCES
+from ..datasets import error_rate, excess, linear, log_loss, logistic, squared_excess
+from ..peers import TOLERANCES, reading_alone
 
 _SGD = {"loss": "log_loss", "penalty": None, "learning_rate": "constant", "eta0": 1e-3}
 _EPOCHS = {"max_iter": 5, "tol": None}
-# Each solver: our estimator, the peer's (given a tolerance), the error and its bound.
+
+
+def _train(model, X, data):
+    return model.fit(X, data.extra.get("y", data.y), sample_weight=data.extra.get("weights"))
+
+
+def _peer(make, target=2, **options):
+    return Peer(lambda data: _train(make(), for_peer(data), data), target=target, **options)
+
+
+def _logistic_peer(tolerances):
+    def run(data, tol):
+        return _train(LogisticRegression(tol=tol, max_iter=1000), for_peer(data), data)
+
+    return {"LogisticRegression": Peer(run, tolerances, target=2)}
+
+
+def _extra_mistakes(data, model):
+    """The share of rows that are wrong, beyond those that logistic regression gets wrong."""
+    if "least wrong" not in data.extra:
+        data.extra["least wrong"] = error_rate(data, LogisticRegression().fit(data.X64, data.y))
+    return error_rate(data, model) - data.extra["least wrong"]
+
+
+class Solver(NamedTuple):
+    ours: Callable
+    peers: dict
+    error: Callable
+    bound: float
+    data: Callable = logistic
+
+
 SOLVERS = {
-    "logistic": (
-        fp.LogisticPerceptron,
-        lambda tol: linear_model.LogisticRegression(tol=tol, max_iter=1000),
-        excess,
-        1e-8,
+    "logistic": Solver(fp.LogisticPerceptron, _logistic_peer(TOLERANCES[1:]), excess, 1e-8),
+    # The labels are noisy, and there scikit-learn's Perceptron often stops at a far worse model.
+    # The fastest peer that is as good must be beaten twice over, and that one at any quality once.
+    "perceptron": Solver(
+        fp.Perceptron,
+        _logistic_peer((1e-1, 1e-2, *TOLERANCES[:2]))
+        | {
+            "Perceptron": _peer(Perceptron),
+            "Perceptron, at any quality": _peer(Perceptron, target=1, judged=False),
+        },
+        _extra_mistakes,
+        0.015,
     ),
-    "perceptron": (fp.Perceptron, lambda _: linear_model.Perceptron(), error_rate, 0.7),
-    "regressor": (
+    "regressor": Solver(
         fp.PerceptronRegressor,
-        lambda _: linear_model.LinearRegression(),
+        {"LinearRegression": _peer(LinearRegression)},
         squared_excess,
         1e-8,
+        linear,
     ),
-    "rosenblatt": (
-        lambda: fp.Perceptron(solver="rosenblatt", max_iter=5),
-        lambda _: linear_model.Perceptron(**_EPOCHS),
+    "gd": Solver(
+        partial(fp.LogisticPerceptron, solver="gd", C=1),
+        _logistic_peer((1e-2, 3e-3, *TOLERANCES[:3])),
+        excess,
+        0.01,
+    ),
+    "rosenblatt": Solver(
+        partial(fp.Perceptron, solver="rosenblatt", max_iter=5),
+        {"Perceptron": _peer(partial(Perceptron, **_EPOCHS))},
         error_rate,
-        0.7,
+        0.5,
     ),
-    "sgd": (
-        lambda: fp.LogisticPerceptron(solver="sgd", learning_rate=1e-3, **_EPOCHS),
-        lambda _: linear_model.SGDClassifier(**_SGD, **_EPOCHS),
+    "sgd": Solver(
+        partial(fp.LogisticPerceptron, solver="sgd", learning_rate=1e-3, **_EPOCHS),
+        {"SGDClassifier": _peer(partial(SGDClassifier, **_SGD, **_EPOCHS))},
         log_loss,
-        1.5,
+        0.69,
+    ),
+    "regressor by sgd": Solver(
+        partial(fp.PerceptronRegressor, solver="sgd", **_EPOCHS),
+        {"SGDRegressor": _peer(partial(SGDRegressor, **_EPOCHS), judged=False)},
+        squared_excess,
+        1,
+        linear,
     ),
 }
-
-
-def _files(count, **options):
-    def write(data, folder):
-        table, size = as_table(data, label=False), -(-len(data.y) // count)
-        for k in range(count):
-            pq.write_table(table.slice(k * size, size), folder / f"{k:04}.parquet", **options)
-        return folder
-
-    return write
-
-
-def _int8(data, _):
-    data.X = np.round(2 * data.X).astype(np.int8)
-    return data.X
-
-
-def _csr(data, _):
-    data.X = np.where(np.abs(data.X) > 1.3, data.X, 0)
-    return sp.csr_matrix(data.X)
-
-
-def _text_labels(data, _):
-    data.extra["y"] = np.array(["no", "yes"], object)[data.y]
-    return data.X
-
-
-def _weights(data, _):
-    data.extra["weights"] = np.ones(len(data.y))
-    return data.X
-
-
-CONTAINERS = {
-    "C float32": lambda data, _: data.X,
-    "F float32": lambda data, _: np.asfortranarray(data.X),
-    "C float64": lambda data, _: data.X64,
-    "int8": _int8,
-    "pandas": lambda data, _: as_table(data, label=False).to_pandas(),
-    "polars": lambda data, _: pl.from_arrow(as_table(data, label=False)),
-    "Arrow": lambda data, _: as_table(data, label=False),
-    "list column": lambda data, _: pa.table(
-        {"x": pa.FixedSizeListArray.from_arrays(data.X.ravel(), data.X.shape[1])}
-    ),
-    "tiny row groups": _files(1, row_group_size=1000),
-    "one row group": _files(1, row_group_size=2**26),
-    "1,000 files": _files(1000),
-    "CSR": _csr,
-    "text labels": _text_labels,
-    "weights": _weights,
-}
-
-
-def _for_peer(data):
-    """What a scikit-learn user must do to the container is part of the peer's time."""
-    given = data.extra["given"]
-    if isinstance(given, pa.Table) and given.column_names == ["x"]:
-        return given["x"].chunk(0).values.to_numpy().reshape(data.X.shape)
-    return pd.read_parquet(given) if hasattr(given, "glob") else given
-
-
-def _contained(make, container):
-    def build(scale, folder):
-        data = make(scale, folder)
-        data.extra["given"] = CONTAINERS[container](data, folder)
-        return data
-
-    return build
 
 
 def _rounds(n, d):
-    rounds = int(np.clip(1e6 // (n * d), 2, 30))
-    return {"sets": ("sweep",), "rounds": rounds + 1, "peer_rounds": rounds - 1}
+    rounds = int(np.clip(1e6 // (n * d), 3, 30))
+    return {"sets": ("sweep",), "rounds": rounds, "peer_rounds": rounds}
 
 
-def fit(solver, n, d, container):
-    ours, peer, error, bound = SOLVERS[solver]
+def fit(name, n, d, container):
+    solver = SOLVERS[name]
+    return Case(
+        f"fit {name}, {n:,} × {d}, {container}",
+        contained(solver.data(n, d), container),
+        lambda data: _train(solver.ours(), data.extra["given"], data),
+        solver.peers | reading_alone(held),
+        solver.error,
+        solver.bound,
+        **_rounds(n, d),
+    )
 
-    def train(model, X, data):
-        return model.fit(X, data.extra.get("y", data.y), sample_weight=data.extra.get("weights"))
 
-    tolerances = TOLERANCES[1:] if solver == "logistic" else (None,)
-    theirs = Peer(lambda data, tol: train(peer(tol), _for_peer(data), data), tolerances, target=2)
-    data = _contained((linear if solver == "regressor" else logistic)(n, d), container)
-    name = f"fit {solver}, {n:,} × {d}, {container}"
-    run = lambda data: train(ours(), data.extra["given"], data)  # noqa: E731
-    return Case(name, data, run, {"scikit-learn": theirs}, error, bound, **_rounds(n, d))
+class Call(NamedTuple):
+    ours: Callable  # of the model, the container and the data
+    peer: Callable | None  # None: the same
+    accuracy: Callable  # of the data and the result
 
 
-def _peer_metrics(model, X, y):
+def _peer_metrics(model, X, data):
     p = model.predict_proba(X)[:, 1]
     return {
-        "accuracy": metrics.accuracy_score(y, p > 0.5),
-        "auc": metrics.roc_auc_score(y, p),
-        "log_loss": metrics.log_loss(y, p),
+        "accuracy": metrics.accuracy_score(data.y, p > 0.5),
+        "auc": metrics.roc_auc_score(data.y, p),
+        "log_loss": metrics.log_loss(data.y, p),
     }
 
 
-# Each call: ours, the peer's, and the accuracy that its result shows.
+def _peer_scores(model, X, data):
+    z = model.decision_function(X)
+    scores = {"prediction": (z > 0).astype(int), "score": z, "probability": 1 / (1 + np.exp(-z))}
+    pd.DataFrame(scores).to_parquet(data.extra["out"])
+
+
 CALLS = {
-    "predict": (lambda m, X, y: m.predict(X),) * 2
-    + (lambda data, found: np.mean(found == data.y),),
-    "predict_proba": (lambda m, X, y: m.predict_proba(X),) * 2
-    + (lambda data, p: np.mean((p[:, 1] > 0.5) == data.y),),
-    "evaluate": (
-        lambda m, X, y: m.evaluate(X, y),
-        _peer_metrics,
-        lambda _, found: found["accuracy"],
+    "predict": Call(lambda m, X, _: m.predict(X), None, lambda data, y: np.mean(y == data.y)),
+    "predict_proba": Call(
+        lambda m, X, _: m.predict_proba(X), None, lambda data, p: np.mean((p[:, 1] > 0.5) == data.y)
     ),
-    "partial_fit": (lambda m, X, y: m.partial_fit(X, y),) * 2
-    + (lambda data, m: 1 - error_rate(data, m),),
+    "evaluate": Call(
+        lambda m, X, data: m.evaluate(X, data.y), _peer_metrics, lambda _, found: found["accuracy"]
+    ),
+    "partial_fit": Call(
+        lambda m, X, data: m.partial_fit(X, data.y), None, lambda data, m: 1 - error_rate(data, m)
+    ),
+    "predict_to": Call(
+        lambda m, X, data: m.predict_to(X, data.extra["out"]),
+        _peer_scores,
+        lambda data, _: np.mean(
+            pq.read_table(data.extra["out"])["prediction"].to_numpy() == data.y
+        ),
+    ),
 }
 
 
@@ -161,22 +170,20 @@ def call(name, n, d, container):
     ours, peer, accuracy = CALLS[name]
 
     def build(scale, folder):
-        data = _contained(logistic(n, d), container)(scale, folder)
+        data = contained(logistic(n, d), container)(scale, folder)
+        data.extra["out"] = folder / "_scores.parquet"
         data.extra["ours"] = fp.LogisticPerceptron().fit(data.extra["given"], data.y)
-        data.extra["peer"] = linear_model.SGDClassifier(**_SGD, **_EPOCHS).fit(
-            _for_peer(data), data.y
-        )
+        data.extra["peer"] = SGDClassifier(**_SGD, **_EPOCHS).fit(for_peer(data), data.y)
         return data
+
+    def theirs(data):
+        return (peer or ours)(data.extra["peer"], for_peer(data), data)
 
     return Case(
         f"{name}, {n:,} × {d}, {container}",
         build,
-        lambda data: ours(data.extra["ours"], data.extra["given"], data.y),
-        {
-            "scikit-learn": Peer(
-                lambda data: peer(data.extra["peer"], _for_peer(data), data.y), target=1
-            )
-        },
+        lambda data: ours(data.extra["ours"], data.extra["given"], data),
+        {"SGDClassifier": Peer(theirs, target=1)} | reading_alone(held),
         lambda data, found: 1 - accuracy(data, found),
         0.45,
         **_rounds(n, d),
@@ -186,28 +193,38 @@ def call(name, n, d, container):
 _SHAPES = [
     (100, 2),
     (150, 20),
+    (700, 5),
     (3_000, 11),
+    (25_000, 6),
     (40_000, 70),
+    (90_000, 130),
     (6_000, 700),
     (12_000, 2_000),
     (2_500_000, 3),
 ]
-_FEW = ("C float32", "pandas", "Arrow")
+_TABLE_SHAPES = [(150, 20), (17_000, 43), (6_000, 700)]
+_UNLABELLED = [name for name in CONTAINERS if name not in ("text labels", "weights")]
 CASES = [
-    *(fit(solver, n, d, "C float64") for solver in SOLVERS for n, d in _SHAPES),
+    *(fit(name, n, d, "C float64") for name in SOLVERS for n, d in _SHAPES),
     *(
-        fit(solver, 300_000, 21, c)
-        for solver in SOLVERS
-        for c in CONTAINERS
-        if (solver, c) != ("regressor", "text labels")
+        fit(name, 300_000, 21, container)
+        for name, solver in SOLVERS.items()
+        for container in CONTAINERS
+        if (solver.data, container) != (linear, "text labels")
     ),
     *(
-        fit(solver, n, d, c)
-        for solver in ("logistic", "rosenblatt")
-        for n, d in ((150, 20), (6_000, 700))
-        for c in ("pandas", "Arrow")
+        fit(name, n, d, container)
+        for name in ("logistic", "rosenblatt")
+        for n, d in _TABLE_SHAPES
+        for container in ("pandas", "polars", "Arrow")
     ),
     fit("logistic", 20_000_000, 5, "C float32"),
-    *(call(name, 300_000, 21, c) for name in CALLS for c in list(CONTAINERS)[:12]),
-    *(call(name, 150, 20, c) for name in CALLS for c in _FEW),
+    *(call(name, 300_000, 21, container) for name in CALLS for container in _UNLABELLED),
+    *(
+        call(name, n, d, container)
+        for name in CALLS
+        for n, d in _TABLE_SHAPES[::2]
+        for container in ("C float32", "pandas", "polars", "Arrow")
+    ),
+    call("predict_proba", 20_000_000, 5, "C float32"),
 ]

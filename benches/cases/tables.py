@@ -10,7 +10,7 @@ import fastperceptron as fp
 
 from ..contest import QUICK_TOO, Case, Peer
 from ..datasets import as_table, error_rate, excess, logistic, separable
-from ..peers import TOLERANCES
+from ..peers import TOLERANCES, reading_alone
 
 
 def in_parquet(make, **options):
@@ -113,7 +113,8 @@ CASES = [
         {
             f"read_parquet + scikit-learn {solver}": _logistic_peer(solver)
             for solver in ("lbfgs", "newton-cholesky")
-        },
+        }
+        | reading_alone(lambda data: data.extra["path"]),
         excess,
         1e-8,
         QUICK_TOO,
