@@ -33,7 +33,7 @@ class Stage:
             made = case.data(self.scale, folder)
             if inspect.isgenerator(made):
                 made = self.cleanup.enter_context(contextmanager(lambda: made)())
-            self.case, self.data = case, made
+            self.case, self.data, self.our_error = case, made, case.bound
         return self.data
 
 
@@ -79,13 +79,13 @@ def _added_memory(record):
         record["added_mb"] = _megabytes("VmHWM") - before
 
 
-def _loosest_setting(case, peer, data):
+def _loosest_setting(case, peer, data, bound):
     """Return the first setting that is good enough, or else the one that came closest."""
     errors, started = [], time.perf_counter()
     for setting in peer.settings:
         errors.append(case.error(data, peer.run(data, setting)))
         is_stuck = len(errors) > 2 and errors[-1] > 0.9 * errors[-3]
-        if errors[-1] <= case.bound or is_stuck or time.perf_counter() - started > _GIVE_UP_SECONDS:
+        if errors[-1] <= bound or is_stuck or time.perf_counter() - started > _GIVE_UP_SECONDS:
             break
     return peer.settings[errors.index(min(errors))]
 
@@ -96,6 +96,7 @@ def test_case(benchmark, stage, case, contender):
     if peer and peer.needs and not importlib.util.find_spec(peer.needs):
         pytest.skip(f"{peer.needs} is not installed")
     data, record = stage.data_for(case), benchmark.extra_info
+    bound = stage.our_error if peer and case.is_matched else case.bound
     benchmark.group = case.name
     record.update(contender=contender, any_target=case.any_target)
     if not benchmark.disabled:
@@ -111,7 +112,9 @@ def test_case(benchmark, stage, case, contender):
         record["reference_seconds"] = reference.seconds
     else:
         setting = (
-            peer.settings[:1] if len(peer.settings) < 2 else [_loosest_setting(case, peer, data)]
+            peer.settings[:1]
+            if len(peer.settings) < 2
+            else [_loosest_setting(case, peer, data, bound)]
         )
         with _added_memory(record):
             result = benchmark.pedantic(partial(peer.run, data, *setting), rounds=case.peer_rounds)
@@ -119,5 +122,7 @@ def test_case(benchmark, stage, case, contender):
     if isinstance(result, dict) and "peak_mb" in result:
         record["peak_mb"] = result["peak_mb"]
     record["error"] = float(case.error(data, result)) if contender == OURS or peer.judged else None
-    record["good"] = record["error"] is None or record["error"] <= case.bound
+    record["good"] = record["error"] is None or record["error"] <= bound
+    if not peer:
+        stage.our_error = record["error"]
     assert record["good"] or peer, f"the error is {record['error']}, above {case.bound}"

@@ -8,9 +8,9 @@ from numpy import ndarray
 
 from . import functions
 from .data.block import Block
-from .data.labels import Supervision
 from .data.names import Names
 from .data.sources import open_source
+from .data.supervision import Supervision
 from .errors import DataError, import_extra
 from .estimators.base import Estimator
 from .estimators.summary import largest_weights, printable

@@ -79,7 +79,7 @@ CASES = [
     to_optimum(
         "sparse 1M × 2^18",
         sparse(1_000_000, 2**18, 40),
-        _cut_short("lbfgs", 150) | _cut_short("liblinear", 5),
+        _cut_short("lbfgs", 100) | _cut_short("liblinear", 3),
         rounds=2,
     ),
     Case(

@@ -55,6 +55,7 @@ class Solver(NamedTuple):
     error: Callable
     bound: float
     data: Callable = logistic
+    is_matched: bool = False
 
 
 SOLVERS = {
@@ -83,6 +84,7 @@ SOLVERS = {
         _logistic_peer((1e-2, 3e-3, *TOLERANCES[:3])),
         excess,
         0.01,
+        is_matched=True,
     ),
     "rosenblatt": Solver(
         partial(fp.Perceptron, solver="rosenblatt", max_iter=5),
@@ -107,7 +109,7 @@ SOLVERS = {
 
 
 def _rounds(n, d):
-    rounds = int(np.clip(1e6 // (n * d), 3, 30))
+    rounds = int(np.clip(2e6 // (n * d), 3, 60))
     return {"sets": ("sweep",), "rounds": rounds, "peer_rounds": rounds}
 
 
@@ -120,6 +122,7 @@ def fit(name, n, d, container):
         solver.peers | reading_alone(held),
         solver.error,
         solver.bound,
+        is_matched=solver.is_matched,
         **_rounds(n, d),
     )
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .rows import EMPTY, ReorderedRows, Rows, Scaling, join_rows
+from .rows import EMPTY, ReorderedRows, Rows, join_rows
+from .scaling import Scaling
 
 
 class Block(NamedTuple):

@@ -15,7 +15,7 @@ from .threads import sum_in_order
 
 Result = TypeVar("Result")
 
-MOST_UNSHARED = 2**19  # entries, below which a second thread costs more than it saves
+_MOST_UNSHARED = 600_000  # entries, below which a second thread costs more than it saves
 _SHARE_ENTRIES = 2**21
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -69,7 +69,7 @@ class Dataset:
         if self.block is None:
             assert self.executor is not None and self.plan is not None
             return self.executor.fold(self.plan, task)
-        if (entries := self.n_rows * self.row_entries) <= MOST_UNSHARED:
+        if (entries := self.n_rows * (self.row_entries + 8)) <= _MOST_UNSHARED:
             return task(self.block)
         shares = 2 * math.ceil(entries / _SHARE_ENTRIES / 2)
         pieces = list(self.block.pieces(-(-self.n_rows // shares)))

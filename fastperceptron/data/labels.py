@@ -1,9 +1,6 @@
 """Labels and row weights: checked, counted and turned into class numbers."""
 
-import contextlib
-import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,28 +8,22 @@ import pyarrow as pa
 from numpy import ndarray
 
 from ..errors import DataConversionWarning, DataError, warn
-from ..kernels.summation import number_labels
 from . import arrow, limits
 from .arrow import CellError, Kind
 from .names import listing
-from .resources import Resources
-from .rows import EMPTY, ROW_DTYPES
-from .sources.base import even_ranges
-from .threads import map_in_order
 
-_FEW_CLASSES = 16  # up to here, a comparison for each class beats sorting
-_CHUNK_ROWS = 2**18
+FEW_CLASSES = 16  # up to here, a comparison for each class beats sorting
 Values = Any  # a NumPy or Arrow array
 
 
-def _code_dtype(n_classes: int) -> type[np.uint8 | np.uint16]:
+def code_dtype(n_classes: int) -> type[np.uint8 | np.uint16]:
     return np.uint8 if n_classes <= 256 else np.uint16
 
 
 def _match(values: ndarray, classes: ndarray) -> ndarray | None:
     """Return class numbers, if every value is one of a few classes."""
     is_text = values.dtype.kind in "US"
-    if len(classes) > _FEW_CLASSES or is_text != (classes.dtype.kind in "US"):
+    if len(classes) > FEW_CLASSES or is_text != (classes.dtype.kind in "US"):
         return None
     *others, final = classes
     last = values == final
@@ -58,7 +49,7 @@ def _refuse_non_finite(values: ndarray, what: str) -> None:
         raise CellError(f"the {what} is {'NaN' if np.isnan(values[row]) else values[row]}", row)
 
 
-def _factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]:
+def factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]:
     """Return sorted labels, which may include some that do not occur, and each row's position."""
     if not isinstance(values, ndarray):
         _refuse_nulls(arrow.null_mask(values), "label")
@@ -69,7 +60,7 @@ def _factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]
             used = np.flatnonzero(np.bincount(codes))
             labels = np.array(texts.take(arrow.from_numpy(used)).to_pylist(), object)
             classes, places = np.unique(labels, return_inverse=True)
-            ranks = np.zeros(len(texts), _code_dtype(len(classes)))
+            ranks = np.zeros(len(texts), code_dtype(len(classes)))
             ranks[used] = places
             return classes, ranks.take(codes)
         if arrow.kind_of(kind) is not Kind.NUMBER:
@@ -84,7 +75,7 @@ def _factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]
         return guess, matched
     _refuse_non_finite(values, "label")
     classes, codes = np.unique(values, return_inverse=True)
-    return classes, codes.astype(_code_dtype(len(classes)))
+    return classes, codes.astype(code_dtype(len(classes)))
 
 
 def union(class_lists: Sequence[ndarray]) -> ndarray:
@@ -103,7 +94,7 @@ def union(class_lists: Sequence[ndarray]) -> ndarray:
     return classes
 
 
-def _renumber(found: ndarray, codes: ndarray, classes: ndarray, tolerant: bool = False) -> ndarray:
+def renumber(found: ndarray, codes: ndarray, classes: ndarray, tolerant: bool = False) -> ndarray:
     if found is classes or found.tolist() == classes.tolist():
         return codes
     numbers = {label: code for code, label in enumerate(classes.tolist())}
@@ -114,10 +105,10 @@ def _renumber(found: ndarray, codes: ndarray, classes: ndarray, tolerant: bool =
         label = found.tolist()[codes[unknown.argmax()]]
         problem = f"the label {label!r} is not among the classes {listing(classes.tolist())}"
         raise CellError(problem, unknown.argmax())
-    return mapped.astype(_code_dtype(len(classes))).take(codes)
+    return mapped.astype(code_dtype(len(classes))).take(codes)
 
 
-def _numbers(values: Values, what: str) -> ndarray:
+def finite_numbers(values: Values, what: str) -> ndarray:
     if not isinstance(values, ndarray):
         values, nulls = arrow.numbers(values)
         _refuse_nulls(nulls, what)
@@ -128,8 +119,8 @@ def _numbers(values: Values, what: str) -> ndarray:
     return values
 
 
-def _row_weights(values: Values) -> ndarray:
-    weights = _numbers(values, "sample weight")
+def row_weights(values: Values) -> ndarray:
+    weights = finite_numbers(values, "sample weight")
     if weights.min() < 0:
         raise CellError("the sample weight is negative", np.argmax(weights < 0))
     return weights
@@ -173,43 +164,13 @@ def as_values(given: Any, name: str) -> Values:
         raise DataError(f"Unknown label type: {name} mixes kinds of values ({error})") from None
 
 
-def read_few(
-    y: Any, sample_weight: Any, classes: ndarray | None, count: int
-) -> tuple[ndarray, ndarray, "Tally"] | None:
-    """Read `count` labels of known classes and their weights, or return None if they are bad."""
-    try:
-        labels = as_values(y, "y")
-        weights = EMPTY if sample_weight is None else as_values(sample_weight, "sample_weight")
-        if len(labels) != count or (weights is not EMPTY and len(weights) != count):
-            return None
-        if weights is not EMPTY:
-            if not 0 < (weights := _row_weights(weights)).sum() < np.inf:
-                return None
-        elif classes is not None and _are_few_numbers(labels, classes):
-            codes, counts = np.empty(count, np.uint8), np.empty(len(classes))
-            is_known = number_labels(labels, classes, codes, counts)
-            return (codes, EMPTY, Tally(classes, counts, counts)) if is_known else None
-        if classes is None:
-            targets = _numbers(labels, "label")
-        else:
-            targets = _renumber(*_factorize(labels, classes), classes)
-    except (CellError, DataError):
-        return None
-    return targets, weights, Tally.of(classes, targets, weights)
-
-
-def _are_few_numbers(labels: Values, classes: ndarray) -> bool:
-    is_alike = type(labels) is ndarray and labels.dtype == classes.dtype
-    return is_alike and len(classes) <= _FEW_CLASSES and classes.dtype in ROW_DTYPES
-
-
 def declared_classes(given: Any, known: ndarray | None) -> ndarray:
     """Return the user's list of classes in order. It must agree with any `known` before."""
     listed = given.tolist() if type(given) is ndarray else given
     if known is not None and type(listed) is list and listed == known.tolist():
         return known
     try:
-        classes = union([_factorize(as_values(given, "classes"), np.empty(0))[0]])
+        classes = union([factorize(as_values(given, "classes"), np.empty(0))[0]])
     except CellError as error:
         raise DataError(f"classes: {error.problem}") from None
     if known is not None and set(classes.tolist()) != set(known.tolist()):
@@ -256,122 +217,7 @@ class Tally(NamedTuple):
         """Spread the figures over a longer list of classes."""
         if len(classes) == len(self.classes):
             return self
-        places = _renumber(self.classes, np.arange(len(self.classes)), classes)
+        places = renumber(self.classes, np.arange(len(self.classes)), classes)
         weights, counts = np.zeros((2, len(classes)))
         weights[places], counts[places] = self.weights, self.counts
         return Tally(classes, weights, counts, self.target_sum)
-
-
-@dataclass
-class Supervision:
-    """Where a batch gets its targets and weights: each is a column's name or a checked array."""
-
-    classifies: bool
-    y: Any
-    sample_weight: Any = None
-    classes: ndarray | None = None  # None until they are known
-    class_weights: ndarray | None = None
-    tolerant: bool = False  # an unknown label gets the number after the last class, and no error
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for name in (self.y, self.sample_weight) if isinstance(name, str)]
-
-    def check_arrays(self, resources: Resources) -> None:
-        """Replace array-likes by class numbers, or by float64."""
-        for name in ("y", "sample_weight"):
-            given = getattr(self, name)
-            if given is None or isinstance(given, str):
-                continue
-            values = as_values(given, name)
-            try:
-                if len(values) and name == "y" and self.classifies:
-                    values = self._class_numbers(values, resources)
-                elif len(values):
-                    values = _numbers(values, "label") if name == "y" else _row_weights(values)
-            except CellError as error:
-                raise DataError(f"{name}, row {error.row}: {error.problem}") from None
-            setattr(self, name, values)
-
-    def _class_numbers(self, values: Values, resources: Resources) -> ndarray:
-        if len(values) <= _CHUNK_ROWS:
-            found, codes = _factorize(values, self.classes)
-            self.classes = union([found]) if self.classes is None else self.classes
-            return _renumber(found, codes, self.classes, self.tolerant)
-        codes = np.empty(len(values), np.uint8)
-
-        def factorize(span: tuple[int, int]) -> tuple[ndarray, ndarray]:
-            with _rows_from(span[0]):
-                found, part = _factorize(values[slice(*span)], self.classes)
-            if part.dtype == codes.dtype:
-                codes[slice(*span)], part = part, codes[slice(*span)]
-            return union([found]), part
-
-        spans = even_ranges(len(values), _CHUNK_ROWS)
-        parts = list(map_in_order(factorize, spans, resources.threads))
-        if self.classes is None:
-            self.classes = union([found for found, _ in parts])
-        result = codes.astype(_code_dtype(len(self.classes) + self.tolerant), copy=False)
-        for (start, stop), (found, part) in zip(spans, parts, strict=True):
-            with _rows_from(start):
-                renumbered = _renumber(found, part, self.classes, self.tolerant)
-            if renumbered.base is not result:
-                result[start:stop] = renumbered
-        return result
-
-    def check_length(self, n_rows: int) -> None:
-        for name, values in (("y", self.y), ("sample_weight", self.sample_weight)):
-            if values is not None and not isinstance(values, str) and len(values) != n_rows:
-                raise DataError(
-                    f"inconsistent numbers of samples: X has {n_rows} rows, "
-                    f"but {name} has {len(values)}"
-                )
-
-    def _part(self, given: Any, data: Any, span: slice, check: Any) -> Any:
-        if not isinstance(given, str):
-            if span.stop > len(given):
-                raise DataError(f"X has more rows than the {len(given)} labels or weights")
-            return given[span]
-        try:
-            return check(data.column(given))
-        except CellError as error:
-            error.column = given
-            raise
-
-    def _targets(self, data: Any, span: slice) -> tuple[ndarray | None, ndarray]:
-        if not self.classifies:
-            return None, self._part(self.y, data, span, functools.partial(_numbers, what="label"))
-        if not isinstance(self.y, str):
-            return self.classes, self._part(self.y, data, span, None)
-        return self._part(self.y, data, span, self._column_classes)
-
-    def _column_classes(self, values: pa.Array) -> tuple[ndarray, ndarray]:
-        found, codes = _factorize(values, self.classes)
-        if self.classes is None:
-            return union([found]), codes
-        return self.classes, _renumber(found, codes, self.classes, self.tolerant)
-
-    def _weights(self, data: Any, span: slice) -> ndarray:
-        if self.sample_weight is None:
-            return EMPTY
-        return self._part(self.sample_weight, data, span, _row_weights)
-
-    def read(self, data: Any, span: slice) -> tuple[ndarray, ndarray]:
-        """Return the targets and weights of a batch that holds the rows `span`."""
-        targets, weights = self._targets(data, span)[1], self._weights(data, span)
-        if self.class_weights is not None:
-            by_class = self.class_weights.take(targets)
-            weights = weights * by_class if len(weights) else by_class
-        return targets, weights
-
-    def tally(self, data: Any, span: slice) -> Tally:
-        return Tally.of(*self._targets(data, span), self._weights(data, span))
-
-
-@contextlib.contextmanager
-def _rows_from(start: int) -> Iterator[None]:
-    try:
-        yield
-    except CellError as error:
-        error.row += start
-        raise

@@ -10,7 +10,8 @@ from ..errors import NonFiniteError
 from ..kernels import dense, sparse
 from ..kernels.coordinates import choose_scaling, finish_moments, merge_moments
 from .block import Block
-from .rows import Rows, Scaling
+from .rows import Rows
+from .scaling import Scaling
 
 _PIECE_ENTRIES = 2**16
 

@@ -17,14 +17,13 @@ from .block import Block, join_blocks
 from .dataset import Dataset
 from .reader import Reader
 from .resources import MEGABYTE
-from .rows import Scaling
+from .scaling import Scaling
 from .sources.matrix import MatrixSource
 from .spool import Spool
 from .threads import chain_in_order, map_in_order
 
 _WINDOW_ENTRIES = 2**18
 _FEW_ENTRIES = 2**14
-_MOST_COPIED = 2**23  # entries of a single block that are put in row order once for all passes
 _WINDOW_ROWS = 2**16
 _RUNS_IN_WINDOW = 32
 _ORDER_ROWS = 2**17  # windows that need no copy are laid out together, up to this many rows
@@ -128,7 +127,7 @@ class Passes:
     def start(self, seed: int, shuffles: bool) -> AbstractContextManager[Iterable[Block]]:
         """Begin a pass. Leaving the context stops its threads."""
         dataset = self.dataset
-        if dataset.block is None or dataset.n_rows * dataset.row_entries > _MOST_COPIED:
+        if dataset.block is None:
             return closing(self._shuffled(seed) if shuffles else self._in_order())
         if self._ready is None:
             block = self._masked(dataset.block)
@@ -230,7 +229,7 @@ class Passes:
             length = -(-length * (4 if pool[1:] else 1) // _COLUMN_RUN) * _COLUMN_RUN
         run = np.arange(length)
         groups = _deal(-(-starts[-1] // length), _RUNS_IN_WINDOW, seed)
-        at_once = max(_ORDER_ROWS // self._window, 1) if is_direct and self._per_sample else 1
+        at_once = min(_ORDER_ROWS // self._window, 32) if is_direct and self._per_sample else 1
 
         def windows(number: int) -> Block:
             chosen = groups[number : number + at_once]

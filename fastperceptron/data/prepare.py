@@ -12,19 +12,22 @@ from numpy import ndarray
 from ..errors import DataError
 from . import limits
 from .arrow import Kind
-from .dataset import MOST_UNSHARED, Dataset
+from .dataset import Dataset
 from .encoder import Encoder
 from .encoding import Encoding, NumberColumn
-from .labels import Supervision, Tally
+from .labels import Tally
 from .matching import as_table, match
 from .names import Names
 from .planning import ColumnOptions, Planner, with_new_levels
 from .reader import Executor, Plan, Reader
-from .sources.base import MIN_BATCH_ROWS, Source
+from .sources.base import Source
 from .sources.matrix import MatrixSource
+from .supervision import Supervision
 from .survey import FIRST_LOOK_LEVELS, Request, Shape, Survey
 
 Connect = Callable[[Source, list[str]], Executor]
+
+_MOST_IN_ONE_BLOCK = 2**23  # entries. The sequential solvers may copy such a block whole
 
 
 class Known(NamedTuple):
@@ -190,9 +193,8 @@ def _settle_small(dataset: Dataset) -> None:
         return
     if dataset.n_rows * (dataset.row_entries + 4) >= 2**17:
         dataset.threads = reader.source.resources.threads
-    entries = dataset.n_rows * dataset.row_entries
-    is_wide = dataset.n_rows <= MIN_BATCH_ROWS and 8 * entries <= reader.source.resources.capacity
-    if len(reader.partitions) == 1 and (entries <= MOST_UNSHARED or is_wide):
+    room = min(max(reader.source.resources.capacity // 16, 2**19), _MOST_IN_ONE_BLOCK)
+    if len(reader.partitions) == 1 and dataset.n_rows * dataset.row_entries <= room:
         assert dataset.plan is not None
         blocks = list(reader.blocks(dataset.plan, 0))
         dataset.block = None if blocks[1:] else blocks[0]

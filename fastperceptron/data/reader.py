@@ -12,9 +12,9 @@ from . import arrow
 from .arrow import CellError
 from .block import Block
 from .encoder import Encoder
-from .labels import Supervision
 from .rows import EMPTY
 from .sources.base import Batch, Source
+from .supervision import Supervision
 from .survey import Request, Survey
 from .threads import sum_in_order
 

@@ -66,7 +66,7 @@ class Resources:
         # A copy is for a cluster's worker, which has its own account and runs its own threads.
         return Resources, (self.limit, 1)
 
-    @property
+    @functools.cached_property
     def threads(self) -> int:
         return thread_count(self.n_jobs)
 

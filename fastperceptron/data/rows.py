@@ -1,18 +1,18 @@
 """A run of encoded rows, and the Python face of the kernels that need no labels."""
 
 import functools
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..kernels import blocks, columns, coordinates, dense, sparse
+from ..kernels import blocks, columns, dense, sparse
 from ..kernels.columns import Columns
 from ..kernels.lanes import COLUMN_DTYPES
 from ..kernels.reordered import Reordered
 from ..kernels.sparse import Sparse
+from .scaling import Scaling
 
 EMPTY = np.empty(0)
 COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
@@ -47,29 +47,6 @@ def as_columns(addresses: Any, kinds: Any, length: int) -> Columns:
 def as_sparse(starts: ndarray, indices: ndarray, values: ndarray | None) -> Sparse:
     starts, indices = (frozen(part.view(f"u{part.itemsize}")) for part in (starts, indices))
     return Sparse(starts, indices, None if values is None else in_row_order(values))
-
-
-class Scaling(NamedTuple):
-    """The change of coordinates x → (x − shift)·scale."""
-
-    shift: ndarray
-    scale: ndarray
-    mean_norm: float = math.nan  # of ‖x‖² afterwards, where it is known
-
-    def to_raw(self, weights: ndarray) -> ndarray:
-        """Express weights, with the intercept last, in the columns' own units."""
-        coordinates.to_raw(raw := weights.copy(), self.shift, self.scale)
-        return raw
-
-    def from_raw(self, raw: ndarray) -> ndarray:
-        coordinates.from_raw(weights := raw.copy(), self.shift, self.scale)
-        return weights
-
-    def gradient_from_raw(self, raw: ndarray) -> ndarray:
-        gradient = raw.copy()
-        gradient[:, :-1] -= raw[:, -1:] * self.shift
-        gradient[:, :-1] *= self.scale
-        return gradient
 
 
 @functools.lru_cache(maxsize=2)

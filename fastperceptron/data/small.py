@@ -15,8 +15,8 @@ from . import arrow
 from .block import Block
 from .dataset import Dataset
 from .encoding import Encoding
-from .labels import read_few
 from .rows import ROW_DTYPES, Rows, frozen
+from .supervision import read_few
 
 _MOST_VALUES = 2**16
 

@@ -12,9 +12,10 @@ from ..kernels.summation import compensated_sum
 from . import arrow
 from .arrow import CellError, Kind
 from .encoder import number_table, text_hashes
-from .labels import Supervision, Tally
+from .labels import Tally
 from .rows import frozen
 from .sources.base import Batch, Source
+from .supervision import Supervision
 
 FIRST_LOOK_LEVELS = 50_000
 _SKETCH_SIZE = 16_384  # counts distinct values to about 1%

@@ -12,10 +12,11 @@ from numpy import ndarray
 
 from ..atomic import replacing
 from ..data.encoding import Encoding, NumberColumn
-from ..data.labels import Supervision, declared_classes
+from ..data.labels import declared_classes
 from ..data.prepare import require_rows
 from ..data.reader import Plan, Reader
 from ..data.sources import open_source
+from ..data.supervision import Supervision
 from ..errors import ConvergenceWarning, DataError, ParameterError, warn
 from ..scoring import metrics, predict
 from ..scoring.model import REGRESSOR, Model, count_outputs

@@ -12,11 +12,12 @@ from numpy import ndarray
 
 from ..data import limits
 from ..data.dataset import Dataset
-from ..data.labels import Supervision, Tally
+from ..data.labels import Tally
 from ..data.names import listing
 from ..data.prepare import Known, prepare, with_means
 from ..data.reader import Reader
 from ..data.sources import open_source
+from ..data.supervision import Supervision
 from ..data.threads import crew
 from ..errors import DataError, NonFiniteError, ParameterError
 from ..scoring import metrics

@@ -26,8 +26,6 @@ class SoftmaxLoss(NamedTuple):
 class SquaredLoss(NamedTuple):
     """Half the squared error."""
 
-    unused: int = 0  # Numba cannot tell an empty named tuple from any other
-
 
 Loss = LogLoss | SoftmaxLoss | SquaredLoss
 

@@ -10,7 +10,6 @@ from numpy import ndarray
 from ..data.arrow import CellError
 from ..data.block import Block
 from ..data.encoder import Encoder
-from ..data.labels import Supervision
 from ..data.matching import match
 from ..data.names import Names
 from ..data.prepare import supervise
@@ -18,6 +17,7 @@ from ..data.reader import Plan
 from ..data.small import small_rows
 from ..data.sources.base import Batch, Source
 from ..data.sources.matrix import MatrixSource
+from ..data.supervision import Supervision
 from ..data.threads import chain_in_order
 from ..errors import DataError
 from .model import Model

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.moments import Moments, block_moments
-from ..data.rows import Scaling
+from ..data.scaling import Scaling
 from ..errors import NonFiniteError
 from ..kernels.coordinates import track_columns
 from .state import Settings, State

@@ -11,8 +11,8 @@ from numpy import ndarray
 from ..data.block import Block
 from ..data.dataset import Dataset
 from ..data.moments import Moments
-from ..data.rows import Scaling
 from ..data.sampling import draw
+from ..data.scaling import Scaling
 from ..errors import NonFiniteError
 from ..kernels.hessian import normalise, scale_gradient, solve_in_place
 from ..kernels.losses import Loss, SoftmaxLoss, SquaredLoss, differentiate_scores
@@ -52,8 +52,15 @@ def _row_cost(dataset: Dataset, loss: Loss, outputs: int) -> float:
     return 30 + grams * (0.025 * d * d + 0.7 * d + sparse_entries * (sparse_entries + 0.3 * d))
 
 
+def is_solved_at_once(dataset: Dataset, loss: Loss) -> bool:
+    """The squared loss needs one step with its exact Hessian. Say whether that is cheap."""
+    return isinstance(loss, SquaredLoss) and dataset.n_rows * _row_cost(dataset, loss, 1) < 4e6
+
+
 def sample_size(dataset: Dataset, loss: Loss, outputs: int) -> float:
     """Each step cuts the error by about weights / rows. Spend a part of a pass on the rows."""
+    if is_solved_at_once(dataset, loss):
+        return dataset.n_rows
     size = outputs * (dataset.width + 1)
     in_a_pass = (pass_cost(dataset, outputs) + 2.5e5) / _row_cost(dataset, loss, outputs)
     least = min(max(1.5 * in_a_pass, 40 * size), 150 * size)

@@ -7,8 +7,8 @@ import numpy as np
 from ..data.block import Block, join_blocks
 from ..data.dataset import Dataset
 from ..data.moments import Moments
-from ..data.rows import Scaling
 from ..data.sampling import draw
+from ..data.scaling import Scaling
 from ..kernels.sgd import upkeep
 from .coordinates import standardise
 from .objective import Objective, most_curvature

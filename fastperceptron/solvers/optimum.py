@@ -13,7 +13,7 @@ from ..data.moments import block_moments
 from ..data.rows import Rows
 from ..data.sampling import sample
 from ..kernels.losses import SoftmaxLoss
-from .curvature import MAX_MATRIX_SIZE, Outlook, pass_cost
+from .curvature import MAX_MATRIX_SIZE, Outlook, is_solved_at_once, pass_cost
 from .newton import Progress, minimise
 from .objective import Objective, best_intercepts
 from .state import Report, Reports, Settings, State
@@ -97,7 +97,7 @@ def descend(
     if (
         size >= 40 * start.size + 1000
         and size * dataset.row_entries <= _SAMPLE_ENTRIES
-        and not is_given
+        and not (is_given or is_solved_at_once(dataset, objective.loss))
     ):
         start, outlook = _start_from_sample(objective, dataset, size, null, held, seed)
     else:

@@ -15,8 +15,9 @@ from ..data.dataset import Dataset
 from ..data.moments import block_moments
 from ..data.passes import subseed
 from ..data.reader import Reader
-from ..data.rows import EMPTY, Scaling
+from ..data.rows import EMPTY
 from ..data.sampling import Picked, join_picked, pick, sample
+from ..data.scaling import Scaling
 from ..errors import NonFiniteError
 from ..kernels.losses import LogLoss
 from ..kernels.rosenblatt import rank_margins
@@ -28,6 +29,7 @@ from .working_set import MAX_PROOF_SIZE, Search, WorkingSet
 _SET_ENTRIES = 2**22
 _LEAST_BUDGET = 2**32  # entries visited: a few seconds
 _BUDGET_IN_PASSES = 100
+_LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long before it does
 _MOST_SCANS = 200
 _SCORES_AT_ONCE = 2**20
 
@@ -142,8 +144,9 @@ def _search(
             break
         if not is_whole:
             picked = _renewed(working, undecided, scan.near, 3 * size)
+    # With all the rows in the set and budget to spare, only rounding can be in the way.
     for search in searches:
-        search.verdict = search.verdict or "max_iter"
+        search.verdict = search.verdict or ("plateau" if is_whole and budget > 0 else "max_iter")
 
 
 def _note_witness(state: State, searches: list[Search]) -> None:
@@ -185,12 +188,12 @@ def _fit_log_loss(
 
     if dataset.n_rows <= _set_size(dataset):
         steps = optimum.descend(
-            objective, dataset.of_block(first.block), start, 1e-5, settings.seed
+            objective, dataset.of_block(first.block), start, _LOSS_TOL, settings.seed
         )
         adopt(deque(islice(steps, 1000), maxlen=1)[0].weights)
         return
     for weights, found, *_ in islice(
-        optimum.descend(objective, dataset, start, 1e-4, settings.seed), 200
+        optimum.descend(objective, dataset, start, _LOSS_TOL, settings.seed), 200
     ):
         if weights[:, :-1].any():
             adopt(weights)

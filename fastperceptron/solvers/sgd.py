@@ -11,7 +11,7 @@ from ..data.block import Block
 from ..data.dataset import Dataset
 from ..data.moments import Moments, block_moments
 from ..data.passes import open_passes, subseed
-from ..data.rows import Scaling
+from ..data.scaling import Scaling
 from ..errors import NonFiniteError
 from ..kernels import sgd
 from ..kernels.sgd import Schedule

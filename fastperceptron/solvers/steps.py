@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..data.rows import EMPTY, Scaling
+from ..data.rows import EMPTY
+from ..data.scaling import Scaling
 from ..kernels.sgd import Schedule
 from .state import Settings
 

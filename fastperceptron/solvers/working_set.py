@@ -7,8 +7,9 @@ from numpy import ndarray
 
 from ..data.block import Block
 from ..data.passes import subseed
-from ..data.rows import EMPTY, Rows, Scaling
+from ..data.rows import EMPTY, Rows
 from ..data.sampling import Picked
+from ..data.scaling import Scaling
 from ..kernels.hashing import shuffle
 from .rosenblatt import cycle
 from .witness import is_witness, nearest_point

@@ -10,7 +10,8 @@ from scipy.special import expit, logsumexp, softmax
 
 from fastperceptron.data.block import Block
 from fastperceptron.data.moments import block_moments
-from fastperceptron.data.rows import EMPTY, Rows, Scaling, from_scipy
+from fastperceptron.data.rows import EMPTY, Rows, from_scipy
+from fastperceptron.data.scaling import Scaling
 from fastperceptron.data.sources.matrix import matrix_rows
 from fastperceptron.kernels.losses import LogLoss, SoftmaxLoss
 from fastperceptron.kernels.sgd import Schedule, per_sample

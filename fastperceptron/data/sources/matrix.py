@@ -110,7 +110,7 @@ class MatrixSource(Source):
         else:
             size, most_bytes = max(matrix.nbytes, 4 * matrix.size), _PARTITION_BYTES
         self._ranges = [(0, self.n_rows)] if self.n_rows else []
-        if size + 32 * self.n_rows > MEGABYTE:
+        if size + 32 * self.n_rows > 3 * MEGABYTE:  # less is not worth a second thread
             count = max(size // most_bytes, self.n_rows // _PARTITION_ROWS, 1)
             self._ranges = even_ranges(self.n_rows, -(-self.n_rows // (count + count % 2)))
         self.n_partitions = len(self._ranges)

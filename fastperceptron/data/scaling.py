@@ -1,0 +1,31 @@
+"""Standard coordinates, and weights expressed in them."""
+
+import math
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from ..kernels import coordinates
+
+
+class Scaling(NamedTuple):
+    """The change of coordinates x → (x − shift)·scale."""
+
+    shift: ndarray
+    scale: ndarray
+    mean_norm: float = math.nan  # of ‖x‖² afterwards, where it is known
+
+    def to_raw(self, weights: ndarray) -> ndarray:
+        """Express weights, with the intercept last, in the columns' own units."""
+        coordinates.to_raw(raw := weights.copy(), self.shift, self.scale)
+        return raw
+
+    def from_raw(self, raw: ndarray) -> ndarray:
+        coordinates.from_raw(weights := raw.copy(), self.shift, self.scale)
+        return weights
+
+    def gradient_from_raw(self, raw: ndarray) -> ndarray:
+        gradient = raw.copy()
+        gradient[:, :-1] -= raw[:, -1:] * self.shift
+        gradient[:, :-1] *= self.scale
+        return gradient
