@@ -8,7 +8,7 @@ from scipy.special import expit
 import fastperceptron as fp
 
 from ..contest import QUICK_TOO, Case, Peer
-from ..datasets import error_rate, log_loss, logistic, separable, sparse
+from ..datasets import error_rate, excess, logistic, separable, sparse
 from ..peers import reading_alone, sklearn_fit
 
 VALUES = 125_000_000  # 500 MB of float32
@@ -52,7 +52,7 @@ def sgd_epochs(name, target, shuffle, **options):
     same = {"loss": "log_loss", "penalty": None, "learning_rate": "constant", "eta0": 1e-3}
     peers = sklearn_fit("SGDClassifier", target, max_iter=3, tol=None, shuffle=shuffle, **same)
     return Case(
-        f"3 SGD epochs, {name}", logistic(VALUES // 32, 32), ours, peers, log_loss, 0.5, **options
+        f"3 SGD epochs, {name}", logistic(VALUES // 32, 32), ours, peers, excess, 0.02, **options
     )
 
 
@@ -100,8 +100,8 @@ CASES = [
             data.X, data.y
         ),
         {"NumPy with BLAS, float32": Peer(_numpy_steps, target=2.5)} | reading_alone(),
-        log_loss,
-        0.52,
+        excess,
+        0.02,
         QUICK_TOO,
     ),
     sigmoid("float64", sets=QUICK_TOO),
