@@ -5,6 +5,7 @@ import inspect
 import re
 import tempfile
 import time
+import timeit
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,8 @@ from numba.core.event import install_timer
 from .contest import OURS, SCALES, UNTIMED_SCALE
 
 _GIVE_UP_SECONDS = 20
-_SETTLE_SECONDS = 0.15  # BLAS threads spin for a while after the last contender or check
+_QUICK_SECONDS = 1
+_SETTLE_SECONDS = 0.15  # BLAS threads go on spinning after they have made the data
 
 
 class Stage:
@@ -49,17 +51,27 @@ class Reference:
     """Fixed work that no change to the package can touch. Timed between our rounds, it slows down
     with them when the machine does."""
 
-    values = np.linspace(1, 2, 2**21)
+    large, small = np.ones(2**21), np.linspace(1, 2, 2**14)
 
     def __init__(self):
-        self.seconds, self._last = np.inf, -np.inf
+        self.seconds, self._last, self._out = np.inf, -np.inf, self.small.copy()
 
     def __call__(self):
-        if (started := time.perf_counter()) - self._last > 0.02:
+        if time.perf_counter() - self._last > 0.02:
             for _ in range(3):
-                self.values.sum(), np.exp(self.values[: 2**17]), sum(range(20_000))
-            self._last = time.perf_counter()
-            self.seconds = min(self.seconds, self._last - started)
+                started = time.perf_counter()
+                self.large.sum(), sum(range(40_000))
+                for _ in range(20):
+                    np.exp(self.small, out=self._out)
+                self._last = time.perf_counter()
+                self.seconds = min(self.seconds, self._last - started)
+
+
+def _rounds(benchmark, stage, call, least):
+    """The best of a few short rounds is too noisy to compare, so the quick set fills some time."""
+    if benchmark.disabled or stage.scale == SCALES["full"] or least == 1:
+        return least
+    return max(least, min(int(_QUICK_SECONDS / timeit.timeit(call, number=1)), 20_000))
 
 
 def _megabytes(name):
@@ -99,16 +111,14 @@ def test_case(benchmark, stage, case, contender):
     bound = stage.our_error if peer and case.is_matched else case.bound
     benchmark.group = case.name
     record.update(contender=contender, any_target=case.any_target)
-    if not benchmark.disabled:
-        time.sleep(_SETTLE_SECONDS)
     if contender == OURS:
+        time.sleep(0 if benchmark.disabled else _SETTLE_SECONDS)
         with install_timer("numba:compiler_lock", partial(record.__setitem__, "compile_seconds")):
             case.ours(data)
-        reference = Reference()
+        call, reference = partial(case.ours, data), Reference()
+        rounds = _rounds(benchmark, stage, call, case.rounds)
         with _added_memory(record):
-            result = benchmark.pedantic(
-                partial(case.ours, data), setup=reference, rounds=case.rounds
-            )
+            result = benchmark.pedantic(call, setup=reference, rounds=rounds)
         record["reference_seconds"] = reference.seconds
     else:
         setting = (
@@ -116,8 +126,10 @@ def test_case(benchmark, stage, case, contender):
             if len(peer.settings) < 2
             else [_loosest_setting(case, peer, data, bound)]
         )
+        call = partial(peer.run, data, *setting)
+        rounds = _rounds(benchmark, stage, call, case.peer_rounds)
         with _added_memory(record):
-            result = benchmark.pedantic(partial(peer.run, data, *setting), rounds=case.peer_rounds)
+            result = benchmark.pedantic(call, rounds=rounds)
         record.update(target=peer.target, setting=setting)
     if isinstance(result, dict) and "peak_mb" in result:
         record["peak_mb"] = result["peak_mb"]
