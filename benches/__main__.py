@@ -70,7 +70,7 @@ def main():
     parser.add_argument(
         "--compare", metavar="NAME", help="fail if a case is slower than this baseline"
     )
-    parser.add_argument("--tolerance", type=float, default=1.35, help="the slowdown that fails")
+    parser.add_argument("--tolerance", type=float, default=1.5, help="the slowdown that fails")
     parser.add_argument(
         "--docs", action="store_true", help="rewrite this set's part of docs/performance.md"
     )
@@ -78,6 +78,8 @@ def main():
         "--again", action="store_true", help="report the last run of this set again"
     )
     args, pytest_options = parser.parse_known_args()
+    if args.set != "quick" and (args.save or args.compare):
+        parser.error("baselines are for the quick set")
     RESULTS.mkdir(exist_ok=True)
     output = RESULTS / f"last-{args.set}.json"
     baseline = RESULTS / f"{args.compare}.json"

@@ -196,13 +196,15 @@ def chart(found, path):
 
 
 def slowdowns(cases, baseline):
-    """Return how much slower each case is, with times taken relative to each run's reference."""
+    """Return how much slower each case is, relative to the reference that has slowed the most."""
 
-    def relative(records):
-        return records[OURS]["seconds"] / records[OURS]["reference_seconds"]
+    def slowdown(now, then):
+        references = now["reference_seconds"].items()
+        machine = max(s / then["reference_seconds"][name] for name, s in references)
+        return now["seconds"] / then["seconds"] / machine
 
     return {
-        case: relative(records) / relative(baseline[case])
+        case: slowdown(records[OURS], baseline[case][OURS])
         for case, records in cases.items()
         if case in baseline
     }

@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 from numba.core.event import install_timer
 
 from .contest import OURS, SCALES, UNTIMED_SCALE
+from .references import References
 
 _GIVE_UP_SECONDS = 20
 _QUICK_SECONDS = 1
@@ -45,26 +45,6 @@ def stage(request):
     stage = Stage(UNTIMED_SCALE if is_untimed else SCALES[request.config.getoption("--set")])
     with stage.cleanup:
         yield stage
-
-
-class Reference:
-    """Fixed work that no change to the package can touch. Timed between our rounds, it slows down
-    with them when the machine does."""
-
-    large, small = np.ones(2**21), np.linspace(1, 2, 2**14)
-
-    def __init__(self):
-        self.seconds, self._last, self._out = np.inf, -np.inf, self.small.copy()
-
-    def __call__(self):
-        if time.perf_counter() - self._last > 0.02:
-            for _ in range(3):
-                started = time.perf_counter()
-                self.large.sum(), sum(range(40_000))
-                for _ in range(20):
-                    np.exp(self.small, out=self._out)
-                self._last = time.perf_counter()
-                self.seconds = min(self.seconds, self._last - started)
 
 
 def _rounds(benchmark, stage, call, least):
@@ -115,11 +95,12 @@ def test_case(benchmark, stage, case, contender):
         time.sleep(0 if benchmark.disabled else _SETTLE_SECONDS)
         with install_timer("numba:compiler_lock", partial(record.__setitem__, "compile_seconds")):
             case.ours(data)
-        call, reference = partial(case.ours, data), Reference()
+        call, references = partial(case.ours, data), References()
         rounds = _rounds(benchmark, stage, call, case.rounds)
+        setup = references.measure if stage.scale == SCALES["quick"] else None
         with _added_memory(record):
-            result = benchmark.pedantic(call, setup=reference, rounds=rounds)
-        record["reference_seconds"] = reference.seconds
+            result = benchmark.pedantic(call, setup=setup, rounds=rounds)
+        record["reference_seconds"] = references.seconds
     else:
         setting = (
             peer.settings[:1]
