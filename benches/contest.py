@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+ROOT = Path(__file__).parent.parent
 OURS = "fastperceptron"
 LIMIT = "reading alone"  # the contender that shows what memory or the decoder can deliver
 SCALES = {"full": 1.0, "quick": 0.1, "sweep": 1.0}

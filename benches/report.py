@@ -1,4 +1,4 @@
-"""From pytest-benchmark's JSON to the ratio table, the chart and a comparison with a baseline."""
+"""From pytest-benchmark's JSON to the tables of ratios and the chart."""
 
 import json
 import statistics
@@ -193,18 +193,3 @@ def chart(found, path):
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=110)
-
-
-def slowdowns(cases, baseline):
-    """Return how much slower each case is, relative to the reference that has slowed the most."""
-
-    def slowdown(now, then):
-        references = now["reference_seconds"].items()
-        machine = max(s / then["reference_seconds"][name] for name, s in references)
-        return now["seconds"] / then["seconds"] / machine
-
-    return {
-        case: slowdown(records[OURS], baseline[case][OURS])
-        for case, records in cases.items()
-        if case in baseline
-    }

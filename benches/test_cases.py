@@ -14,10 +14,9 @@ import pytest
 from numba.core.event import install_timer
 
 from .contest import OURS, SCALES, UNTIMED_SCALE
-from .references import References
 
 _GIVE_UP_SECONDS = 20
-_QUICK_SECONDS = 1
+_QUICK_SECONDS = 0.5
 _SETTLE_SECONDS = 0.15  # BLAS threads go on spinning after they have made the data
 
 
@@ -48,7 +47,7 @@ def stage(request):
 
 
 def _rounds(benchmark, stage, call, least):
-    """The best of a few short rounds is too noisy to compare, so the quick set fills some time."""
+    """The best of a few short rounds is noisy, so the quick set fills some time."""
     if benchmark.disabled or stage.scale == SCALES["full"] or least == 1:
         return least
     return max(least, min(int(_QUICK_SECONDS / timeit.timeit(call, number=1)), 20_000))
@@ -95,12 +94,10 @@ def test_case(benchmark, stage, case, contender):
         time.sleep(0 if benchmark.disabled else _SETTLE_SECONDS)
         with install_timer("numba:compiler_lock", partial(record.__setitem__, "compile_seconds")):
             case.ours(data)
-        call, references = partial(case.ours, data), References()
+        call = partial(case.ours, data)
         rounds = _rounds(benchmark, stage, call, case.rounds)
-        setup = references.measure if stage.scale == SCALES["quick"] else None
         with _added_memory(record):
-            result = benchmark.pedantic(call, setup=setup, rounds=rounds)
-        record["reference_seconds"] = references.seconds
+            result = benchmark.pedantic(call, rounds=rounds)
     else:
         setting = (
             peer.settings[:1]

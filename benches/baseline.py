@@ -1,0 +1,97 @@
+"""Comparing the quick cases with a saved copy of the package.
+
+Saved times go stale within seconds on a shared machine, and no fixed reference slows down quite as
+each case does. So the old code is the reference: it takes turns with the new, each in its process.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import warnings
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from .contest import ROOT, SCALES
+
+_TURN_SECONDS = 0.02
+_CASE_SECONDS = 1.5
+_LEAST_TURNS = 7
+_TRIES = 3
+
+
+def _quick_cases():
+    from .cases import CASES
+
+    return {case.name: case for case in CASES if "quick" in case.sets}
+
+
+def save(folder):
+    copy = folder / "fastperceptron"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(ROOT / "fastperceptron", copy)
+    print(f"saved the package in {folder}")
+
+
+def _serve():
+    """A case's name prepares it and checks its result. An empty line times a turn."""
+    warnings.simplefilter("ignore")
+    cases = _quick_cases()
+    with ExitStack() as cleanup:
+        for line in sys.stdin:
+            if name := line.strip():
+                cleanup.close()
+                case, folder = cases[name], cleanup.enter_context(tempfile.TemporaryDirectory())
+                data = case.data(SCALES["quick"], Path(folder))
+                call = partial(case.ours, data)
+                error = case.error(data, call())
+                assert error <= case.bound, f"{name}: the error is {error}, above {case.bound}"
+                count = int(_TURN_SECONDS / timeit.timeit(call, number=1)) + 1
+            print(0 if name else min(timeit.repeat(call, number=1, repeat=count)), flush=True)
+
+
+def _ask(workers, line=""):
+    for worker in workers:
+        print(line, file=worker.stdin, flush=True)
+    answers = [worker.stdout.readline() for worker in workers]
+    if not all(answers):
+        sys.exit("a case failed: see the error above")
+    return [float(answer) for answer in answers]
+
+
+def _slowdowns(folder, names):
+    """Yield each case with the median, over pairs of turns, of the new time over the old."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    options["env"] = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+    # `-m` imports first from the working folder, which picks the package.
+    start = partial(subprocess.Popen, [sys.executable, "-m", __name__], **options)
+    with start(cwd=ROOT) as new, start(cwd=folder) as old:
+        for name in names:
+            _ask([new, old], name)
+            factors, end = [], time.perf_counter() + _CASE_SECONDS
+            while len(factors) < _LEAST_TURNS or time.perf_counter() < end:
+                factors.append(_ask([new])[0] / _ask([old])[0])
+            yield name, statistics.median(factors)
+
+
+def compare(folder, tolerance):
+    """A case fails only if it is slow in several pairs of processes."""
+    if not (folder / "fastperceptron").is_dir():
+        sys.exit(f"there is no baseline {folder.name!r}: make one with --save")
+    found, slow = {}, list(_quick_cases())
+    for _ in range(_TRIES):
+        found |= _slowdowns(folder, slow)
+        if not (slow := [name for name in slow if found[name] > tolerance]):
+            break
+    for name, factor in found.items():
+        print(f"{'SLOWER' if name in slow else 'ok':<7}{factor:5.2f}× the time  {name}")
+    sys.exit(bool(slow))
+
+
+if __name__ == "__main__":
+    _serve()
