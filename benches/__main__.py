@@ -41,16 +41,28 @@ def write_docs(chosen, text):
     page.write_text(pattern.sub(lambda _: text + "\n", page.read_text(), count=1))
 
 
+def folder_name(text):
+    if not re.fullmatch(r"\w[\w.-]*", text):
+        raise ValueError(text)
+    return text
+
+
 def main():
     parser = argparse.ArgumentParser(
         prog="python -m benches", description=__doc__, allow_abbrev=False
     )
     parser.add_argument("set", nargs="?", choices=list(SCALES), default="quick")
     parser.add_argument(
-        "--save", metavar="NAME", help="keep the package as it is now as a baseline"
+        "--save",
+        metavar="NAME",
+        type=folder_name,
+        help="keep the package as it is now as a baseline",
     )
     parser.add_argument(
-        "--compare", metavar="NAME", help="fail if a case is slower than this baseline"
+        "--compare",
+        metavar="NAME",
+        type=folder_name,
+        help="fail if a case is slower than this baseline",
     )
     parser.add_argument("--tolerance", type=float, default=1.25, help="the slowdown that fails")
     parser.add_argument(
