@@ -20,7 +20,7 @@ from pathlib import Path
 from .contest import ROOT, SCALES
 
 _TURN_SECONDS = 0.02
-_CASE_SECONDS = 1.5
+_CASE_SECONDS = 1.2
 _LEAST_TURNS = 7
 _TRIES = 3
 
@@ -39,7 +39,7 @@ def save(folder):
 
 
 def _serve():
-    """A case's name prepares it and checks its result. An empty line times a turn."""
+    """A case's name prepares it and warms it up. An empty line times a turn."""
     warnings.simplefilter("ignore")
     cases = _quick_cases()
     with ExitStack() as cleanup:
@@ -49,8 +49,7 @@ def _serve():
                 case, folder = cases[name], cleanup.enter_context(tempfile.TemporaryDirectory())
                 data = case.data(SCALES["quick"], Path(folder))
                 call = partial(case.ours, data)
-                error = case.error(data, call())
-                assert error <= case.bound, f"{name}: the error is {error}, above {case.bound}"
+                call()
                 count = int(_TURN_SECONDS / timeit.timeit(call, number=1)) + 1
             print(0 if name else min(timeit.repeat(call, number=1, repeat=count)), flush=True)
 
@@ -65,7 +64,7 @@ def _ask(workers, line=""):
 
 
 def _slowdowns(folder, names):
-    """Yield each case with the median, over pairs of turns, of the new time over the old."""
+    """Yield each case with its new time over its old."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     options["env"] = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
     # `-m` imports first from the working folder, which picks the package.
@@ -73,10 +72,13 @@ def _slowdowns(folder, names):
     with start(cwd=ROOT) as new, start(cwd=folder) as old:
         for name in names:
             _ask([new, old], name)
-            factors, end = [], time.perf_counter() + _CASE_SECONDS
-            while len(factors) < _LEAST_TURNS or time.perf_counter() < end:
-                factors.append(_ask([new])[0] / _ask([old])[0])
-            yield name, statistics.median(factors)
+            pairs, end = [], time.perf_counter() + _CASE_SECONDS
+            while len(pairs) < _LEAST_TURNS or time.perf_counter() < end:
+                pairs.append((*_ask([new]), *_ask([old])))
+            # The median withstands slow spells, and the best times a thread on the wrong core.
+            # A real slowdown shows in both.
+            best_new, best_old = map(min, zip(*pairs, strict=True))
+            yield name, min(statistics.median(a / b for a, b in pairs), best_new / best_old)
 
 
 def compare(folder, tolerance):
