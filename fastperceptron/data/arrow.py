@@ -23,6 +23,7 @@ NATIVE = {
     for type_id, dtype in _DTYPES.items()
     if dtype in COLUMN_KINDS
 }
+_VECTOR_FIELDS = "type", "size", "indices", "values"
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -67,7 +68,7 @@ def kind_of(kind: pa.DataType) -> Kind:
         return Kind.TEXT
     if _is_list(kind):
         return Kind.LIST if kind_of(kind.value_type) is Kind.NUMBER else Kind.OTHER
-    if types.is_struct(kind) and [f.name for f in kind] == ["type", "size", "indices", "values"]:
+    if types.is_struct(kind) and sorted(f.name for f in kind) == sorted(_VECTOR_FIELDS):
         return Kind.VECTOR
     if types.is_temporal(kind) and not types.is_interval(kind):
         return Kind.TIME
@@ -250,7 +251,9 @@ def vectors(array: pa.Array, width: int | None) -> tuple[Sparse, int]:
     """Return Spark ML vectors, dense or sparse, as compressed rows, and their size."""
     if kind_of(array.type) is not Kind.VECTOR:
         raise CellError(f"expected a Spark ML vector, found {array.type}")
-    tags, sizes, indices, values = _plain(array).flatten()
+    array = _plain(array)
+    fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
+    tags, sizes, indices, values = map(fields.__getitem__, _VECTOR_FIELDS)
     if (absent := null_mask(values)) is not None:
         raise CellError("the vector is null", absent.argmax())
     is_dense = view(tags) == 1
