@@ -92,7 +92,6 @@ class Passes:
         self, dataset: Dataset, scaling: Scaling | None, per_sample: bool, takes_columns: bool
     ) -> None:
         self.dataset, self.scaling = dataset, scaling
-        self._reorder = Block.reordered if per_sample else Block.take
         self._per_sample = per_sample
         self._takes_columns = takes_columns and scaling is None
         self._ready: list[Block] | None = None
@@ -213,7 +212,8 @@ class Passes:
         return True
 
     def _mixed(self, block: Block, picks: ndarray, seed: int, windows: int = 1) -> Block:
-        return self._reorder(block, _shuffled_picks(block, picks, seed, windows))
+        picks = _shuffled_picks(block, picks, seed, windows)
+        return block.reordered(picks) if self._per_sample else block.take(picks)
 
     def _windows(
         self, pool: list[Block], scaling: Scaling | None, seed: int, threads: int

@@ -129,7 +129,7 @@ class Rows:
         if type(source) is Columns:
             take, narrow = columns.take, scaling is None and _FITS_FLOAT32[source.kinds].all()
         else:
-            if not source.flags.c_contiguous or source.dtype not in ROW_DTYPES:
+            if not self.is_in_row_order:
                 source, picks = in_row_order(source[picks]), np.arange(len(picks))
             take, narrow = dense.take, scaling is None and source.dtype in _NARROW_DTYPES
         take(source, picks, shift, scale, out := np.empty(shape, "f" if narrow else "d"))
