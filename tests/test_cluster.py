@@ -136,10 +136,11 @@ def test_a_data_error_keeps_its_place(client, tmp_path):
 
 
 def test_an_interrupt_cancels_the_tasks(client, folder):
+    def interrupt(_):  # not a real signal, which a background job ignores
+        raise KeyboardInterrupt
+
     with pytest.raises(KeyboardInterrupt):
-        fp.LogisticPerceptron(**SMALL).fit(
-            folder, "label", client=client, callback=lambda _: signal.raise_signal(signal.SIGINT)
-        )
+        fp.LogisticPerceptron(**SMALL).fit(folder, "label", client=client, callback=interrupt)
 
 
 @pytest.mark.parametrize(
