@@ -1,5 +1,6 @@
 """Sums and counts over plain arrays."""
 
+import numpy as np
 from numpy import ndarray
 
 from .jit import kernel
@@ -19,6 +20,11 @@ def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
         lost += (summed - (updated - taken)) + (value - taken)
         summed = updated
     return summed, lost
+
+
+def inner(a: ndarray, b: ndarray) -> float:
+    # Not BLAS, whose idle threads would spin through the next pass.
+    return float(np.einsum("ij,ij->", a, b))
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Full-batch gradient descent: w −= rate·mean(slope·x), once a pass."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -9,14 +10,17 @@ from ..data.dataset import Dataset
 from ..data.moments import Moments
 from ..data.sampling import draw
 from ..data.scaling import Scaling
-from ..kernels.sgd import upkeep
+from ..kernels.losses import SquaredLoss
+from ..kernels.sgd import Schedule
+from . import long_steps
 from .coordinates import standardise
 from .objective import Objective, most_curvature
 from .state import Report, Reports, Settings, State
-from .steps import literal_schedule, scaled_schedule
+from .steps import full_step, has_settled, literal_schedule, scaled_schedule
 
 _SAMPLE_ENTRIES = 2**18
 _POWER_STEPS = 12
+_LONG_PASSES = 150
 
 
 @dataclass
@@ -53,15 +57,14 @@ def _largest_eigenvalue(dataset: Dataset, moments: Moments, scaling: Scaling) ->
     return float(np.clip(length, 1.0, trace))
 
 
-def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Reports:
-    scaling = None
-    if settings.learning_rate is None:
-        moments, scaling = standardise(dataset, settings, state)
-        rate = 1 / (most_curvature(objective.loss) * _largest_eigenvalue(dataset, moments, scaling))
-        schedule = scaled_schedule(settings, scaling, moments.weight, 1, (rate, np.inf, 0.0))
-    else:
-        rate = settings.learning_rate
-        schedule = literal_schedule(settings, rate, dataset.total_weight, 1)
+def _at_a_fixed_rate(
+    objective: Objective,
+    settings: Settings,
+    dataset: Dataset,
+    state: State,
+    schedule: Schedule,
+    scaling: Scaling | None = None,
+) -> Reports:
     while True:
         found = objective.evaluate(dataset, state.weights)
         figures = objective.figures(found.loss, found.weight, state.weights)
@@ -71,13 +74,34 @@ def solve(objective: Objective, settings: Settings, dataset: Dataset, state: Sta
         weights, gradient = state.weights, found.gradient / found.weight
         if scaling:
             weights, gradient = scaling.from_raw(weights), scaling.gradient_from_raw(gradient)
-        gradient[:, -1] *= schedule.bias_input
-        weights = weights - schedule.rate * gradient
-        if objective.is_penalised:
-            upkeep(schedule, 1, weights, np.empty((0, 0)))
+        weights = full_step(schedule, weights, gradient)
         state.weights, state.iterates = scaling.to_raw(weights) if scaling else weights, {}
         state.updates += 1
-        value = figures["objective"]
-        fall, state.scalars["best"] = state.scalars.get("best", np.inf) - value, value
-        has_settled = settings.tol is not None and abs(fall) <= settings.tol * value
-        yield Report(figures, "plateau" if has_settled else None)
+        is_done = has_settled(settings, state, figures["objective"])
+        yield Report(figures, "plateau" if is_done else None)
+
+
+def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Reports:
+    if settings.learning_rate is not None:
+        schedule = literal_schedule(settings, settings.learning_rate, dataset.total_weight, 1)
+        return (yield from _at_a_fixed_rate(objective, settings, dataset, state, schedule))
+    earlier = state.columns
+    moments, scaling = standardise(dataset, settings, state)
+
+    def safe_for(eigenvalue: float) -> Schedule:
+        rate = 1 / (most_curvature(objective.loss) * eigenvalue)
+        return scaled_schedule(settings, scaling, moments.weight, 1, (rate, np.inf, 0.0))
+
+    is_other_data = earlier is not None and bool((earlier != state.columns).any())
+    if is_other_data:
+        state.iterates = {}
+    # Long steps blow up the rounding in directions that have settled: soon on a quadratic, and
+    # otherwise after hundreds of passes. And one batch's gradient says little of the next one's.
+    if not (isinstance(objective.loss, SquaredLoss) or (settings.streaming and is_other_data)):
+        by_trace = safe_for(scaling.mean_norm + 1)
+        steps = long_steps.descend(objective, settings, dataset, state, by_trace, scaling)
+        yield from islice(steps, max(_LONG_PASSES - state.passes, 0))
+        if "origin" in state.iterates:  # the last step was short, and its gain shows no plateau
+            state.scalars.pop("best", None)
+    schedule = safe_for(_largest_eigenvalue(dataset, moments, scaling))
+    yield from _at_a_fixed_rate(objective, settings, dataset, state, schedule, scaling)

@@ -7,14 +7,10 @@ from numpy import ndarray
 
 from ..data.block import Block
 from ..data.moments import Moments, block_moments
+from ..kernels.summation import inner
 from .objective import Objective, Probe, most_curvature
 
 _HISTORY_BYTES = 2**27
-
-
-def _dot(a: ndarray, b: ndarray) -> float:
-    # Not BLAS, whose idle threads would spin through the next pass.
-    return float(np.einsum("ij,ij->", a, b))
 
 
 def _curvature_moments(block: Block, weights: ndarray, curvatures: ndarray) -> Moments:
@@ -64,40 +60,40 @@ class DiagonalModel:
         pairs, inverse = list(self._pairs), self._inverse
         if free is not None:
             masked = ((s * free, y * free) for s, y, _ in pairs)
-            pairs = [(s, y, sy) for s, y in masked if (sy := _dot(s, y)) > 0]
+            pairs = [(s, y, sy) for s, y in masked if (sy := inner(s, y)) > 0]
             inverse = inverse * free
         result, shares, scratch = -gradient, [], np.empty(gradient.shape)
         for s, y, sy in reversed(pairs):
-            shares.append(_dot(s, result) / sy)
+            shares.append(inner(s, result) / sy)
             result -= np.multiply(y, shares[-1], out=scratch)
         result = self._divide(result, inverse)
         if pairs:
             _, y, sy = pairs[-1]
-            result *= sy / (_dot(y, self._divide(y, inverse)) or sy)
+            result *= sy / (inner(y, self._divide(y, inverse)) or sy)
         for s, y, sy in pairs:
-            result += np.multiply(s, shares.pop() - _dot(y, result) / sy, out=scratch)
+            result += np.multiply(s, shares.pop() - inner(y, result) / sy, out=scratch)
         return result
 
     def step(self, weights: ndarray, gradient: ndarray) -> tuple[ndarray, float]:
         if not self.objective.l1:
             step = self._direction(gradient)
-            return step, -0.5 * _dot(step, gradient)
+            return step, -0.5 * inner(step, gradient)
         l1 = np.append(np.full(weights.shape[1] - 1, self.objective.l1), 0.0)
         centred = gradient - gradient[:, -1:] * np.append(self._center, 0.0)
         signs = np.where(weights != 0, np.sign(weights), -np.sign(centred) * (np.abs(centred) > l1))
         free = (signs != 0) | (l1 == 0)
         slope = (gradient + l1 * signs) * free
         step = self._direction(slope, free)
-        gain = -0.5 * _dot(step, slope)
+        gain = -0.5 * inner(step, slope)
         for _ in range(40):
             # A weight stops at zero, and the intercept takes over the mean of what it gave up.
             clipped = np.where(((weights + step) * signs < 0) & (l1 > 0), -weights, step)
             clipped[:, -1] += np.einsum("kd,d->k", (step - clipped)[:, :-1], self._center)
-            if _dot(clipped, slope) < 0:
+            if inner(clipped, slope) < 0:
                 break
             step = step / 4
         return clipped, gain
 
     def learn(self, step: ndarray, gradient_change: ndarray) -> None:
-        if (sy := _dot(step, gradient_change)) > 0:
+        if (sy := inner(step, gradient_change)) > 0:
             self._pairs.append((step, gradient_change, sy))

@@ -1,11 +1,14 @@
-"""Step sizes and penalties, as the two gradient-descent solvers share them."""
+"""Steps, their sizes and their penalties, as the gradient-descent solvers share them."""
 
 import numpy as np
+from numpy import ndarray
 
 from ..data.rows import EMPTY
 from ..data.scaling import Scaling
-from ..kernels.sgd import Schedule
-from .state import Settings
+from ..kernels.sgd import Schedule, upkeep
+from .state import Settings, State
+
+_NO_AVERAGE = np.empty((0, 0))
 
 
 def literal_schedule(settings: Settings, rate: float, weight: float, period: int) -> Schedule:
@@ -33,3 +36,17 @@ def scaled_schedule(
     """Steps in standard coordinates, with the penalty still on the raw weights."""
     penalties = settings.l1 / weight, settings.l2 / weight, scaling.scale
     return Schedule(*rates, float(settings.fit_intercept), period, *penalties, curvature)
+
+
+def full_step(schedule: Schedule, weights: ndarray, gradient: ndarray) -> ndarray:
+    moved = weights - schedule.rate * gradient
+    if schedule.bias_input != 1:
+        moved[:, -1] = weights[:, -1] - schedule.rate * schedule.bias_input * gradient[:, -1]
+    if schedule.period and (schedule.l1 or schedule.l2):
+        upkeep(schedule, 1, moved, _NO_AVERAGE)
+    return moved
+
+
+def has_settled(settings: Settings, state: State, value: float, promised: float = 0.0) -> bool:
+    fall, state.scalars["best"] = state.scalars.get("best", np.inf) - value, value
+    return settings.tol is not None and max(abs(fall), promised) <= settings.tol * value

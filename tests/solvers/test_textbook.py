@@ -197,6 +197,52 @@ def test_automatic_rate_heads_for_the_penalised_optimum(solver, l1_ratio):
     )
 
 
+def correlated(rng, share):
+    X, y = noisy(1500, 12)
+    return X * (1 - share) + rng.normal(size=(1500, 1)) * share, y
+
+
+def test_gd_lengthens_its_steps_as_the_curvature_falls():
+    X, y = noisy(900, 200)
+    best, model = (fp.LogisticPerceptron(solver=s, C=1).fit(X, y) for s in ("auto", "gd"))
+    assert model.n_iter_ < 40
+    assert reference.objective(model, X, y, 1) < 1.001 * reference.objective(best, X, y, 1)
+
+
+def test_gd_takes_back_steps_that_go_too_far(rng):
+    X, y = correlated(rng, 0.8)
+    model = fp.LogisticPerceptron(solver="gd", max_iter=1, warm_start=True)
+    reached = [reference.objective(model.fit(X, y), X, y, np.inf) for _ in range(30)]
+    recorded = fp.LogisticPerceptron(solver="gd", max_iter=30, tol=None).fit(X, y).history_["loss"]
+    for losses in (reached, recorded):
+        assert np.diff(losses).max() == 0
+
+
+@pytest.mark.parametrize("kind", [fp.LogisticPerceptron, fp.PerceptronRegressor])
+def test_gd_does_not_amplify_rounding(kind, rng):
+    X, y = correlated(rng, 0.97)
+    a, b = (weights(kind(solver="gd", tol=None).fit(given, y)) for given in (X, sp.csr_array(X)))
+    np.testing.assert_allclose(a, b, atol=1e-10 * np.abs(a).max())
+
+
+@pytest.mark.parametrize("first", [1, 2, 3, 7, 149, 150, 151])
+def test_gd_carries_on_from_any_pass(first, rng):
+    X, y = correlated(rng, 0.9)
+    model = fp.LogisticPerceptron(solver="gd", tol=None, max_iter=160)
+    unbroken = weights(model.fit(X, y))
+    model.set_params(max_iter=first).fit(X, y)
+    model.set_params(max_iter=160 - first, warm_start=True).fit(X, y)
+    np.testing.assert_array_equal(weights(model), unbroken)
+
+
+@pytest.mark.parametrize("scale", [1, 5])
+def test_gd_warm_starts_on_other_data(scale):
+    X, y = noisy(1000, 5)
+    model = fp.LogisticPerceptron(solver="gd", warm_start=True).fit(X, y).fit(X * scale, 1 - y)
+    best = fp.LogisticPerceptron(C=np.inf).fit(X * scale, 1 - y)
+    np.testing.assert_allclose(model.predict_proba(X), best.predict_proba(X), atol=0.02)
+
+
 @pytest.mark.parametrize("solver", ["gd", "sgd"])
 def test_regressor_survives_outliers_and_offsets(solver, rng):
     X = rng.standard_t(2, (20_000, 4)) * [1, 1e3, 1e-3, 1] + 1e4
