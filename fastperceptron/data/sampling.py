@@ -17,7 +17,7 @@ def draw(block: Block, chances: ndarray, seed: int) -> ndarray:
 
 
 class Picked(NamedTuple):
-    """Copied rows, with their numbers in the source."""
+    """Some rows, with their numbers in the source."""
 
     block: Block
     numbers: ndarray
@@ -68,8 +68,12 @@ class _Draw:
 def sample(dataset: Dataset, size: int, seed: int) -> Picked:
     """Draw about `size` rows, evenly by class so that rare ones appear, weighted to stand for all.
 
-    A row may be drawn twice. If there are no more than `size`, each is returned once.
+    A row may be drawn twice. If there are no more than `size`, each is returned once, perhaps
+    with no copy.
     """
+    whole = dataset.block
+    if dataset.n_rows <= size and whole and not dataset.holdout and whole.weights.all():
+        return Picked(whole, np.arange(dataset.n_rows))
     counts = np.maximum(dataset.tally.counts, 1)
     chances = np.minimum(size / len(counts) / counts, 1.0)
     if dataset.n_rows <= size:

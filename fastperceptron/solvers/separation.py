@@ -108,14 +108,18 @@ def _search(
     is_whole = dataset.n_rows <= _set_size(dataset)
     budget = max(_LEAST_BUDGET, _BUDGET_IN_PASSES * dataset.n_rows * dataset.row_entries)
     picked, size = first, len(first.numbers)
+    if (stride := size // (16 * dataset.width + 128)) >= 3:
+        # Noise shows in a few rows, which spares the work on all the others.
+        few = first.take(np.arange(0, size, stride))
+        working = WorkingSet(few, scaling, settings.fit_intercept, settings.seed)
+        searches[:] = map(working.refuted, searches)
     for number in range(_MOST_SCANS):
-        working = WorkingSet(
-            picked, scaling, settings.fit_intercept, subseed(settings.seed, number)
-        )
-        for search in searches:
-            if not search.verdict:
+        if undecided := [search for search in searches if not search.verdict]:
+            seed = subseed(settings.seed, number)
+            working = WorkingSet(picked, scaling, settings.fit_intercept, seed)
+            for search in undecided:
                 working.advance(search, budget)
-        budget -= working.work
+            budget -= working.work
         state.weights = scaling.to_raw(np.array([search.w for search in searches]))
         state.updates = sum(search.updates for search in searches)
         _note_witness(state, searches)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ..kernels.inverse import eliminate
+
 _ROUNDS = 200
 _NEARLY_ZERO = 1e-9
 _PRIMES = (2147483629, 2147483587, 2147483579)
@@ -82,13 +84,13 @@ def _has_positive_solution(system: ndarray) -> bool:
 
     For any R with α = ‖I − RA‖ < 1, λ is relatively within α / (1 − α) of R's last column.
     """
-    try:
-        inverse = np.linalg.inv(system)
-    except np.linalg.LinAlgError:
-        return False
     size = len(system)
-    rounding = (size + 4) * 2.0**-52 * (np.abs(inverse) @ np.abs(system))
-    alpha = (np.abs(np.eye(size) - inverse @ system) + rounding).sum(axis=1).max()
+    identity = np.eye(size)
+    if not eliminate(both := np.ascontiguousarray(np.concatenate([system, identity], axis=1))):
+        return False
+    inverse = both[:, size:]
+    rounding = (size + 4) * 2.0**-52 * np.einsum("ij,j->i", abs(inverse), abs(system).sum(axis=1))
+    alpha = (abs(identity - np.einsum("ij,jk->ik", inverse, system)).sum(axis=1) + rounding).max()
     solution = inverse[:, -1]
     return bool(alpha < 0.25 and solution.min() > 2 * alpha * solution.max())
 

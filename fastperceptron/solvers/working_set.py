@@ -124,17 +124,33 @@ class WorkingSet:
             search.verdict, search.witness = "not_separable", np.unique(self.picked.numbers[places])
         return search.witness is not None
 
+    def _suspects(self, search: Search, columns: ndarray) -> ndarray:
+        """Return the rows with the worst margins, and as many at random."""
+        count = min(3 * (len(columns) + 1) // 2 + 8, self.block.rows.count - 1)
+        is_suspect = np.zeros(self.block.rows.count, bool)
+        is_suspect[:count] = True
+        is_suspect[self.margins(search).argpartition(count)[: count + 1]] = True
+        return is_suspect.nonzero()[0]
+
+    def _holds_witness(self, search: Search, suspects: ndarray, columns: ndarray) -> bool:
+        signed = self._signed(self.block.take(suspects), search, columns)[0]
+        support, direction = nearest_point(signed, np.arange(len(suspects)))
+        return direction is None and self._proves(search, suspects[support], columns)
+
+    def refuted(self, search: Search) -> Search:
+        """Return the search with its witness if these rows are plainly noisy, or else as it was."""
+        trial = Search(search.positive, search.w.copy())
+        fewest = self._cycle(trial, self.block, trial.w, _TRIAL_EPOCHS, self.fit_intercept)
+        if not self._is_noisy(fewest) or (columns := self._provable_columns()) is None:
+            return search
+        is_refuted = self._holds_witness(trial, self._suspects(trial, columns), columns)
+        return trial if is_refuted else search
+
     def _settle(self, search: Search, columns: ndarray, is_noisy: bool) -> None:
         """Cycling has stalled. Find a witness, or coordinates in which the margin is wide."""
-        count = min(3 * (len(columns) + 1) // 2 + 8, self.block.rows.count - 1)
-        is_first = np.zeros(self.block.rows.count, bool)
-        is_first[:count] = is_first[self.margins(search).argpartition(count)[: count + 1]] = True
-        first = is_first.nonzero()[0]
-        if is_noisy:  # these few rows are likely to hold a witness, which spares work on the rest
-            few = self._signed(self.block.take(first), search, columns)[0]
-            support, direction = nearest_point(few, np.arange(len(first)))
-            if direction is None and self._proves(search, first[support], columns):
-                return
+        first = self._suspects(search, columns)
+        if is_noisy and self._holds_witness(search, first, columns):
+            return
         signed, radius = self._signed(self.block, search, columns)
         whitening = None
         for _ in range(4):
