@@ -11,7 +11,8 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from .atomic import replacing
-from .data import arrow, limits
+from .data import limits
+from .data.buffers import from_numpy
 from .data.resources import thread_count
 from .data.threads import map_in_order, sum_in_order
 from .errors import ParameterError
@@ -132,6 +133,6 @@ def write_separable(
         closing(chunks),
     ):
         for x, labels in chunks:
-            writer.write_batch(pa.record_batch([arrow.from_numpy(c) for c in (*x, labels)], schema))
+            writer.write_batch(pa.record_batch([from_numpy(c) for c in (*x, labels)], schema))
             if progress:
                 progress(len(labels))

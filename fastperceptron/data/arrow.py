@@ -10,17 +10,13 @@ import pyarrow.compute as pc
 from numpy import ndarray
 
 from ..kernels.sparse import MALFORMED, UNSORTED, Sparse, inspect
+from .buffers import DTYPES
 from .rows import COLUMN_KINDS, as_sparse, from_scipy, to_scipy
 
-_DTYPES = {
-    pa.from_numpy_dtype(dtype).id: dtype
-    for dtype in map(np.dtype, ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
-}
-_ARROW_TYPES = {dtype: pa.from_numpy_dtype(dtype) for dtype in _DTYPES.values()}
 # The types that kernels read straight from Arrow's buffer: their kind and item size.
 NATIVE = {
     type_id: (COLUMN_KINDS[dtype], dtype.itemsize)
-    for type_id, dtype in _DTYPES.items()
+    for type_id, dtype in DTYPES.items()
     if dtype in COLUMN_KINDS
 }
 _VECTOR_FIELDS = "type", "size", "indices", "values"
@@ -52,12 +48,7 @@ def _is_list(kind: pa.DataType) -> bool:
 
 def kind_of(kind: pa.DataType) -> Kind:
     types = pa.types
-    if (
-        kind.id in _DTYPES
-        or types.is_boolean(kind)
-        or types.is_decimal(kind)
-        or types.is_null(kind)
-    ):
+    if kind.id in DTYPES or types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind):
         return Kind.NUMBER
     if isinstance(kind, pa.BaseExtensionType):
         stored = kind_of(kind.storage_type)
@@ -94,24 +85,15 @@ def null_mask(array: pa.Array) -> ndarray | None:
 
 def view(array: pa.Array) -> ndarray:
     """Return the values of a primitive array without a copy. Nulls hold junk."""
-    dtype = _DTYPES[array.type.id]
+    dtype = DTYPES[array.type.id]
     return np.frombuffer(
         array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize
     )
 
 
-def from_numpy(values: ndarray) -> pa.Array:
-    """Like `pa.array`, which imports pandas where it is installed."""
-    if (kind := _ARROW_TYPES.get(values.dtype)) is None:
-        return pa.array(values, from_pandas=values.dtype == object)
-    return pa.Array.from_buffers(
-        kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))]
-    )
-
-
 def numbers(array: pa.Array) -> tuple[ndarray, ndarray | None]:
     """Return the values, and where the nulls are. Times become seconds."""
-    if array.type.id in _DTYPES:
+    if array.type.id in DTYPES:
         return view(array), null_mask(array)
     array = _plain(array)
     kind = array.type
@@ -122,7 +104,7 @@ def numbers(array: pa.Array) -> tuple[ndarray, ndarray | None]:
     if pa.types.is_dictionary(kind) and kind_of(kind.value_type) is Kind.NUMBER:
         return numbers(array.dictionary_decode())
     if kind_of(kind) is Kind.NUMBER:
-        return numbers(array if kind.id in _DTYPES else array.cast(pa.float64()))
+        return numbers(array if kind.id in DTYPES else array.cast(pa.float64()))
     if kind_of(kind) is Kind.TIME:
         if pa.types.is_date(kind):
             return numbers(array.cast(pa.timestamp("ms")))

@@ -10,6 +10,7 @@ from numpy import ndarray
 from ..errors import DataConversionWarning, DataError, warn
 from . import arrow, limits
 from .arrow import CellError, Kind
+from .buffers import from_numpy
 from .names import listing
 
 FEW_CLASSES = 16  # up to here, a comparison for each class beats sorting
@@ -58,7 +59,7 @@ def factorize(values: Values, guess: ndarray | None) -> tuple[ndarray, ndarray]:
             texts, codes = arrow.categories(values, nan_is_null=False)
             _refuse_nulls(codes == len(texts) if codes.max() == len(texts) else None, "label")
             used = np.flatnonzero(np.bincount(codes))
-            labels = np.array(texts.take(arrow.from_numpy(used)).to_pylist(), object)
+            labels = np.array(texts.take(from_numpy(used)).to_pylist(), object)
             classes, places = np.unique(labels, return_inverse=True)
             ranks = np.zeros(len(texts), code_dtype(len(classes)))
             ranks[used] = places
@@ -159,7 +160,7 @@ def as_values(given: Any, name: str) -> Values:
     if values.dtype != object:
         return values
     try:
-        return arrow.from_numpy(values)
+        return from_numpy(values)
     except (pa.ArrowException, OverflowError) as error:
         raise DataError(f"Unknown label type: {name} mixes kinds of values ({error})") from None
 

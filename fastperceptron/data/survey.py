@@ -11,6 +11,7 @@ from numpy import ndarray
 from ..kernels.summation import compensated_sum
 from . import arrow
 from .arrow import CellError, Kind
+from .buffers import from_numpy
 from .encoder import number_table, text_hashes
 from .labels import Tally
 from .rows import frozen
@@ -108,7 +109,7 @@ class Levels:
         self.texts, self.counts = [merged.dictionary], [counts]
         if len(counts) > self.most:
             self._sketch(self.texts)
-            sample = arrow.from_numpy(np.arange(4096))
+            sample = from_numpy(np.arange(4096))
             self.texts, self.counts = [merged.dictionary.take(sample)], [counts[:4096]]
 
     @property
@@ -199,7 +200,7 @@ class Request:
         counts = np.bincount(codes.astype(np.intp, copy=False), minlength=len(texts) + 1)
         used = np.flatnonzero(counts[:-1])
         if len(used) < len(texts):
-            texts = texts.take(arrow.from_numpy(used))
+            texts = texts.take(from_numpy(used))
         return Levels(self.most_levels, [texts], [counts[used]], int(counts[-1]))
 
 

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from numpy import ndarray
 
 from ..atomic import replacing
-from ..data import arrow
 from ..data.block import Block
+from ..data.buffers import from_numpy
 from ..data.names import listing
 from ..data.reader import Plan, Reader
 from ..data.sources.base import Batch, Source, rebatch
@@ -46,7 +46,7 @@ class ScoreWriter:
 
     def __init__(self, model: Model, source: Source, kept: list[str]) -> None:
         self.model, self.kept = model, kept
-        self._labels = None if model.classes is None else arrow.from_numpy(model.classes)
+        self._labels = None if model.classes is None else from_numpy(model.classes)
         names = ["score"]
         if model.kind == LOGISTIC and model.classes is not None:
             names += ["probability"]
@@ -69,14 +69,14 @@ class ScoreWriter:
         if self._labels is None:
             values *= 2
         else:
-            arrays.append(self._labels.take(arrow.from_numpy(winners(scores))))
+            arrays.append(self._labels.take(from_numpy(winners(scores))))
         if self.model.kind == LOGISTIC and len(scores) == 1:
             values.append(sigmoid(scores[0]))
         elif self.model.kind == LOGISTIC:
             shares = np.empty(scores.shape)
             self.model.write_probabilities(scores, shares.T)
             values += [shares.max(axis=0), *shares]
-        return pa.record_batch([*arrays, *map(arrow.from_numpy, values)], self.schema)
+        return pa.record_batch([*arrays, *map(from_numpy, values)], self.schema)
 
     def write(
         self,

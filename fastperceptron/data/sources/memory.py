@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import DataError
-from .. import arrow
+from ..buffers import from_numpy
 from ..resources import Resources
 from .base import (
     MIN_BATCH_ROWS,
@@ -62,7 +62,7 @@ def _as_arrow(values: Any, name: str) -> pa.Array:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiu":
         if values.dtype.itemsize > 8 or not values.dtype.isnative:
             values = values.astype(np.float64)
-        return arrow.from_numpy(values)
+        return from_numpy(values)
     if values.dtype.kind == "c":
         raise DataError(f"column {name!r}: Complex data not supported")
     if hasattr(values.dtype, "fill_value"):  # pandas' sparse columns
