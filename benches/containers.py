@@ -48,6 +48,7 @@ CONTAINERS = {
     "C float64": lambda data, _: data.X64,
     "int8": _int8,
     "pandas": lambda data, _: as_table(data, label=False).to_pandas(),
+    "pandas, row by row": lambda data, _: pd.DataFrame(data.X, copy=False).add_prefix("x"),
     "polars": lambda data, _: pl.from_arrow(as_table(data, label=False)),
     "Arrow": lambda data, _: as_table(data, label=False),
     "list column": lambda data, _: pa.table(

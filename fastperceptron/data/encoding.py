@@ -83,6 +83,10 @@ class Encoding:
         return [name for name in self.offered if name in used]
 
     @property
+    def lacks_means(self) -> bool:
+        return any(None in column.means for column in self.numbers)
+
+    @property
     def n_values(self) -> int:
         return sum(len(column.means) for column in self.numbers)
 

@@ -170,7 +170,7 @@ def _table_dataset(
         shape = survey.findings.get((Shape, vector.name))
         entries += shape.entries / n_rows if shape else min(vector.width, 64)
     first_levels = [column.slots[0] for column in encoding.categories]
-    plan = Plan(encoder, supervision, any(None in column.means for column in encoding.numbers))
+    plan = Plan(encoder, supervision, encoding.lacks_means)
     sizes = n_rows, encoding.width, encoding.n_dense, encoding.n_numeric, entries
     return Dataset(*sizes, survey.tally, first_levels, executor, plan)
 

@@ -4,7 +4,6 @@ Nothing here explains bad features. It returns None, or lets NaN through to spoi
 caller then takes the general path, which does.
 """
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from . import arrow
 from .block import Block
 from .dataset import Dataset
 from .encoding import Encoding
+from .frames import is_frame
 from .rows import ROW_DTYPES, Rows, frozen
 from .supervision import read_few
 
@@ -41,7 +41,7 @@ def _arrow_values(table: Any, columns: list[str], label: str | None) -> ndarray 
 
 def _table_values(table: Any, encoding: Encoding, label: str | None) -> ndarray | None:
     is_arrow = type(table) in (pa.Table, pa.RecordBatch)
-    is_pandas = type(table) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+    is_pandas = is_frame(table)
     if not (is_arrow or is_pandas) or len(table) * encoding.width > _MOST_VALUES:
         return None
     if not encoding.named or encoding.width != len(encoding.numbers):

@@ -48,6 +48,11 @@ class Supervision:
     def columns(self) -> list[str]:
         return [name for name in (self.y, self.sample_weight) if isinstance(name, str)]
 
+    @property
+    def names_columns(self) -> bool:
+        """Unlike `columns`, this holds before a position has been turned into a name."""
+        return isinstance(self.y, str | int) or isinstance(self.sample_weight, str)
+
     def check_arrays(self, resources: Resources) -> None:
         """Replace array-likes by class numbers, or by float64."""
         for name in ("y", "sample_weight"):

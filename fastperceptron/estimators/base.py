@@ -11,11 +11,13 @@ import numpy as np
 from numpy import ndarray
 
 from ..atomic import replacing
+from ..data import frames
 from ..data.encoding import Encoding, NumberColumn
 from ..data.labels import declared_classes
 from ..data.prepare import require_rows
 from ..data.reader import Plan, Reader
 from ..data.sources import open_source
+from ..data.sources.base import Source
 from ..data.supervision import Supervision
 from ..errors import ConvergenceWarning, DataError, ParameterError, warn
 from ..scoring import metrics, predict
@@ -150,8 +152,13 @@ class Estimator(Parameters, FittedAttributes):
             out = np.empty((scores.shape[1], *shape), dtype)
             write(scores, out)
             return out
-        source = open_source(X, self._resources())
-        return predict.collect(model, source, write, lambda rows: np.empty((rows, *shape), dtype))
+        return predict.collect(
+            model, X, self._resources(), write, lambda rows: np.empty((rows, *shape), dtype)
+        )
+
+    def _open(self, X: Any, needs_columns: bool) -> Source:
+        encoding, resources = self._fitted.model.encoding, self._resources()
+        return open_source(X if needs_columns else frames.unwrap(X, encoding, resources), resources)
 
     def predict(self, X: Any) -> ndarray:
         model = self._fitted.model
@@ -163,7 +170,7 @@ class Estimator(Parameters, FittedAttributes):
         model = self._fitted.model
         if client is None:
             source, plan, _ = predict.plan_scoring(
-                model, open_source(X, self._resources()), supervision
+                model, self._open(X, supervision.names_columns), supervision
             )
             totals = metrics.measure_source(model, wanted, source, plan)
             supervision.check_length(totals["rows"])
@@ -203,7 +210,7 @@ class Estimator(Parameters, FittedAttributes):
         model = self._fitted.model
         if client is None:
             source, plan, kept = predict.plan_scoring(
-                model, open_source(X, self._resources()), keep=keep
+                model, self._open(X, keep is not None), keep=keep
             )
             refuse_input(path, source)
             return ScoreWriter(model, source, kept).write(path, source, plan)

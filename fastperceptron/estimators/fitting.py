@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..data import limits
+from ..data import frames, limits
 from ..data.dataset import Dataset
 from ..data.labels import Tally
 from ..data.names import listing
+from ..data.planning import ColumnOptions
 from ..data.prepare import Known, prepare, with_means
 from ..data.reader import Reader
+from ..data.resources import Resources
 from ..data.sources import open_source
 from ..data.supervision import Supervision
 from ..data.threads import crew
@@ -75,26 +77,38 @@ class Call:
         cleanup: ExitStack,
     ) -> tuple[Dataset, Any]:
         resources, connect = self.estimator._resources(), Reader
+        options = self.estimator._column_options()
+        supervision = Supervision(self.kind != REGRESSOR, y, sample_weight, self.classes)
         if self.client is None:
+            if frames.is_frame(X) and not supervision.names_columns:
+                X, known = self._unwrapped(X, known, options, resources)
             source = open_source(X, resources)
         else:
             from ..cluster import Cluster
 
             cluster = cleanup.enter_context(Cluster(self.client))
             source, connect = cluster.open(X, resources, y, sample_weight), cluster.connect  # type: ignore[assignment]
-        supervision = Supervision(self.kind != REGRESSOR, y, sample_weight, self.classes)
         factors = (
             self._class_factors
             if weighs and getattr(self.estimator, "class_weight", None)
             else None
         )
-        options = self.estimator._column_options()
         dataset, encoding = prepare(source, supervision, options, factors, cleanup, known, connect)
         self.classes = supervision.classes
         self._datasets.append(dataset)
         if dataset.threads > 1:
             cleanup.enter_context(crew(dataset.threads))
         return dataset, encoding
+
+    def _unwrapped(
+        self, frame: Any, known: Known | None, options: ColumnOptions, resources: Resources
+    ) -> tuple[Any, Known | None]:
+        if not known:
+            found = frames.view_to_fit(frame, options, resources)
+            return (found[0], Known(found[1], self.kind, False)) if found else (frame, None)
+        if known.encoding.lacks_means:
+            return frame, known
+        return frames.unwrap(frame, known.encoding, resources), known
 
     def _class_factors(self, tally: Tally) -> ndarray:
         wanted: Mapping[Any, float] | str = self.estimator.class_weight  # type: ignore[attr-defined]

@@ -28,7 +28,7 @@ def _values(estimator: Any) -> tuple[Any, ...]:
 
 def start(estimator: Parameters, solver: Solver, fitted: Fitted) -> Stream | None:
     """Return None if later batches need more than the solver."""
-    lacks_means = any(None in column.means for column in fitted.model.encoding.numbers)
+    lacks_means = fitted.model.encoding.lacks_means
     if estimator.verbose or getattr(estimator, "class_weight", None) or lacks_means:
         return None
     return Stream(_values(estimator), solver)

@@ -1,7 +1,7 @@
 """Scoring any source, a block at a time."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,11 +10,14 @@ from numpy import ndarray
 from ..data.arrow import CellError
 from ..data.block import Block
 from ..data.encoder import Encoder
+from ..data.frames import matching_view
 from ..data.matching import match
 from ..data.names import Names
 from ..data.prepare import supervise
 from ..data.reader import Plan
+from ..data.resources import Resources
 from ..data.small import small_rows
+from ..data.sources import open_source
 from ..data.sources.base import Batch, Source
 from ..data.sources.matrix import MatrixSource
 from ..data.supervision import Supervision
@@ -91,6 +94,15 @@ def quick_scores(model: Model, data: Any) -> ndarray | None:
 
 
 def collect(
+    model: Model, data: Any, resources: Resources, write: Write, allocate: Callable[[int], ndarray]
+) -> ndarray:
+    if (matrix := matching_view(data, model.encoding)) is not None:
+        with suppress(DataError):  # a frame's NaN is filled in, and its errors name columns
+            return _collect(model, open_source(matrix, resources), write, allocate)
+    return _collect(model, open_source(data, resources), write, allocate)
+
+
+def _collect(
     model: Model, source: Source, write: Write, allocate: Callable[[int], ndarray]
 ) -> ndarray:
     source, plan, _ = plan_scoring(model, source)

@@ -11,6 +11,7 @@ from ...errors import DataError
 from ..arrow import CellError, Kind, kind_of
 from ..resources import Resources
 
+INDEX_PREFIX = "__index_level_"  # how Arrow names a pandas index that has no name
 MIN_BATCH_ROWS = 8192  # below this, Python's work for each column outweighs the kernels'
 
 
@@ -86,7 +87,7 @@ class Source(ABC):
 
 def pandas_index_columns(schema: pa.Schema) -> list[str]:
     listed = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in schema.names if name in listed or name.startswith("__index_level_")]
+    return [name for name in schema.names if name in listed or name.startswith(INDEX_PREFIX)]
 
 
 def row_bytes(schema: pa.Schema, columns: Iterable[str]) -> int:
