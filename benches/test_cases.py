@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 from numba.core.event import install_timer
 
-from .contest import OURS, SCALES, UNTIMED_SCALE
+from .contest import LIMIT, OURS, SCALES, UNTIMED_SCALE
 
 _GIVE_UP_SECONDS = 20
-_QUICK_SECONDS = 0.5
+_FILL_SECONDS = {"full": 2.0, "quick": 0.5, "sweep": 0.5}
 _SETTLE_SECONDS = 0.15  # BLAS threads go on spinning after they have made the data
 
 
@@ -46,11 +46,11 @@ def stage(request):
         yield stage
 
 
-def _rounds(benchmark, stage, call, least):
-    """The best of a few short rounds is noisy, so the quick set fills some time."""
-    if benchmark.disabled or stage.scale == SCALES["full"] or least == 1:
+def _rounds(benchmark, call, least, seconds):
+    """The best of a few short rounds is noisy, so each contender fills some time."""
+    if benchmark.disabled or least == 1:
         return least
-    return max(least, min(int(_QUICK_SECONDS / timeit.timeit(call, number=1)), 20_000))
+    return max(least, min(int(seconds / timeit.timeit(call, number=1)), 20_000))
 
 
 def _megabytes(name):
@@ -82,20 +82,20 @@ def _loosest_setting(case, peer, data, bound):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_case(benchmark, stage, case, contender):
+def test_case(benchmark, stage, case, contender, pytestconfig):
     peer = case.peers.get(contender)
     if peer and peer.needs and not importlib.util.find_spec(peer.needs):
         pytest.skip(f"{peer.needs} is not installed")
     data, record = stage.data_for(case), benchmark.extra_info
     bound = stage.our_error if peer and case.is_matched else case.bound
-    benchmark.group = case.name
+    benchmark.group, seconds = case.name, _FILL_SECONDS[pytestconfig.getoption("--set")]
     record.update(contender=contender, any_target=case.any_target)
     if contender == OURS:
         time.sleep(0 if benchmark.disabled else _SETTLE_SECONDS)
         with install_timer("numba:compiler_lock", partial(record.__setitem__, "compile_seconds")):
             case.ours(data)
         call = partial(case.ours, data)
-        rounds = _rounds(benchmark, stage, call, case.rounds)
+        rounds = _rounds(benchmark, call, case.rounds, seconds)
         with _added_memory(record):
             result = benchmark.pedantic(call, rounds=rounds)
     else:
@@ -105,7 +105,9 @@ def test_case(benchmark, stage, case, contender):
             else [_loosest_setting(case, peer, data, bound)]
         )
         call = partial(peer.run, data, *setting)
-        rounds = _rounds(benchmark, stage, call, case.peer_rounds)
+        rounds = _rounds(
+            benchmark, call, case.peer_rounds, seconds / (4 if contender == LIMIT else 1)
+        )
         with _added_memory(record):
             result = benchmark.pedantic(call, rounds=rounds)
         record.update(target=peer.target, setting=setting)
