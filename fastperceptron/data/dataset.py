@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .block import Block
+from .block import Block, join_blocks
 from .labels import Tally
 from .reader import Executor, Plan
 from .threads import sum_in_order
@@ -36,6 +36,10 @@ class Holdout(NamedTuple):
 
 def _masked(holdout: Holdout, task: Callable[[Block], Result], block: Block) -> Result:
     return task(holdout.mask(block))
+
+
+def _copied(block: Block) -> list[Block]:
+    return [block.take(np.arange(block.rows.count))]
 
 
 @dataclass
@@ -74,6 +78,10 @@ class Dataset:
         shares = 2 * math.ceil(entries / _SHARE_ENTRIES / 2)
         pieces = list(self.block.pieces(-(-self.n_rows // shares)))
         return sum_in_order(lambda piece: (task(piece),), pieces, self.threads)
+
+    def gather(self) -> Block:
+        """Copy all the rows into one block."""
+        return join_blocks(self.map(_copied))
 
     def of_block(self, block: Block) -> "Dataset":
         """Return a dataset of some rows of this one, whose weights stand for all of it."""

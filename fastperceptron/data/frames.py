@@ -1,4 +1,4 @@
-"""A pandas frame that is one matrix of floats, read as that matrix.
+"""A pandas frame that is one matrix of numbers, read as that matrix.
 
 As a table it would cost Python's work for each column, and a copy if it lies row by row.
 None means that the frame needs a table's treatment.
@@ -15,6 +15,7 @@ from .encoding import Encoding, NumberColumn
 from .planning import ColumnOptions
 from .reader import Plan, Reader
 from .resources import Resources
+from .rows import ROW_DTYPES
 from .sources.base import INDEX_PREFIX
 from .sources.matrix import MatrixSource, as_matrix
 
@@ -30,7 +31,7 @@ def _view(frame: Any) -> ndarray | None:
         return None
     head = frame.iloc[:1]
     first, again = head.to_numpy(), head.to_numpy()
-    is_view = first.dtype in (np.float32, np.float64) and np.may_share_memory(first, again)
+    is_view = first.dtype in ROW_DTYPES and np.may_share_memory(first, again)
     return as_matrix(frame.to_numpy()) if is_view else None
 
 
@@ -40,21 +41,28 @@ def _finite_means(matrix: ndarray, resources: Resources) -> list[float] | None:
     return means.tolist() if np.isfinite(means).all() else None
 
 
+def are_the_features(labels: list[Any], encoding: Encoding) -> bool:
+    """Say whether columns with these labels are a plain encoding's features, in its order."""
+    if encoding.is_matrix or len(labels) != encoding.width:
+        return len(labels) == encoding.width
+    wanted = encoding.columns
+    is_same = labels == wanted or list(map(str, labels)) == wanted
+    return is_same and len(wanted) == len(encoding.numbers)
+
+
 def matching_view(frame: Any, encoding: Encoding) -> ndarray | None:
     """Return the matrix, if its columns are the model's features. It may hold NaN."""
     if not is_frame(frame) or not encoding.is_plain or encoding.missing == "impute":
         return None
-    matches = frame.shape[1] == encoding.width
-    if matches and not encoding.is_matrix:
-        names = list(map(str, frame.columns.tolist()))
-        matches = names == encoding.columns and len(names) == len(encoding.numbers)
-    return _view(frame) if matches else None
+    return _view(frame) if are_the_features(frame.columns.tolist(), encoding) else None
 
 
 def unwrap(data: Any, encoding: Encoding, resources: Resources) -> Any:
     """Return the matching view if it holds no NaN, and otherwise the data as it came."""
     matrix = matching_view(data, encoding)
-    return data if matrix is None or _finite_means(matrix, resources) is None else matrix
+    if matrix is None or (matrix.dtype.kind == "f" and _finite_means(matrix, resources) is None):
+        return data
+    return matrix
 
 
 def view_to_fit(
@@ -67,7 +75,8 @@ def view_to_fit(
     names = list(map(str, labels))
     if len(set(names)) < len(names) or any(name.startswith(INDEX_PREFIX) for name in names):
         return None
-    if (means := _finite_means(matrix, resources)) is None:
+    # Integers may be ids, which only a survey finds.
+    if matrix.dtype.kind != "f" or (means := _finite_means(matrix, resources)) is None:
         return None
     numbers = [NumberColumn(name, None, [means[j]], []) for j, name in enumerate(names)]
     is_named = all(isinstance(label, str) for label in labels)

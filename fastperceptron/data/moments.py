@@ -89,10 +89,13 @@ def _add_sparse(
     entries = slice(part.starts[first], part.starts[first + 1])
     used = part.indices[entries]
     pivot[used] = 1.0 if part.values is None else part.values[entries]
-    by_column = np.zeros((len(pivot), 4))
-    by_column[used, 3] = pivot[used]
-    sparse.add_moments(part, weights, by_column)
-    sums[:] = by_column.T[:3]
+    if part.starts[-1] - part.starts[0] < len(pivot):
+        sparse.add_moments(part, weights, pivot, sums.T)
+    else:  # a copy that keeps each column's figures in one cache line pays for itself
+        by_column = np.zeros((len(pivot), 4))
+        by_column[used, 3] = pivot[used]
+        sparse.add_moments(part, weights, by_column[:, 3], by_column)
+        sums[:] = by_column.T[:3]
     zeros = weight - sums[0, used]
     zeros[np.abs(zeros) < 1e-12 * weight] = 0.0
     sums[1, used] -= zeros * pivot[used]

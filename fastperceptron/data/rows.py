@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..kernels import blocks, columns, dense, sparse
+from ..kernels import blocks, classes, columns, dense, sparse
 from ..kernels.columns import Columns
 from ..kernels.lanes import COLUMN_DTYPES
 from ..kernels.reordered import Reordered
@@ -15,6 +15,7 @@ from ..kernels.sparse import Sparse
 from .scaling import Scaling
 
 EMPTY = np.empty(0)
+_MANY_OUTPUTS = 5
 COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in COLUMN_DTYPES])
 _FITS_FLOAT32 = np.array([np.can_cast(dtype, np.float32) for dtype in COLUMN_DTYPES])
@@ -146,13 +147,12 @@ class Rows:
             values = np.empty(len(indices), np.float32 if narrow else np.float64)
         sparse.take(source, picks, scaling.scale if scaling else EMPTY, indices, values)
         taken = as_sparse(starts, indices, values)
-        if scaling and scaling.shift[self.n_dense :].any():
-            return self._centred(taken, scaling)
+        if scaling and len(shifted := np.flatnonzero(scaling.shift[self.n_dense :] != 0)):
+            return self._centred(taken, scaling, self.n_dense + shifted)
         return taken
 
-    def _centred(self, entries: Sparse, scaling: Scaling) -> Sparse:
+    def _centred(self, entries: Sparse, scaling: Scaling, shifted: ndarray) -> Sparse:
         """Only columns that are largely non-zero have a shift, so this adds few entries."""
-        shifted = self.n_dense + np.flatnonzero(scaling.shift[self.n_dense :])
         count = len(entries.starts) - 1
         offsets = as_sparse(
             np.arange(count + 1) * len(shifted),
@@ -163,6 +163,9 @@ class Rows:
 
     def _score_into(self, weights: ndarray, out: ndarray) -> bool:
         if self.sparse is None and not self.by_columns:
+            if len(weights) >= _MANY_OUTPUTS and self.count >= classes.TURNED_ROWS // 2:
+                turned = np.zeros((self.width, classes.TURNED_ROWS))
+                return classes.scores_by_turning(self.dense, turned, weights, out)
             tile = self.count if len(weights) == 1 else self.tile
             return blocks.sign_exact_scores(self.dense, tile or 1, weights, out)
         return blocks.scores(self.dense, self.sparse, self.tile, weights, out)

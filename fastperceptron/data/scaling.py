@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy import ndarray
 
 from ..kernels import coordinates
@@ -17,11 +18,11 @@ class Scaling(NamedTuple):
 
     def to_raw(self, weights: ndarray) -> ndarray:
         """Express weights, with the intercept last, in the columns' own units."""
-        coordinates.to_raw(raw := weights.copy(), self.shift, self.scale)
+        coordinates.to_raw(weights, self.shift, self.scale, raw := np.empty(weights.shape))
         return raw
 
     def from_raw(self, raw: ndarray) -> ndarray:
-        coordinates.from_raw(weights := raw.copy(), self.shift, self.scale)
+        coordinates.from_raw(raw, self.shift, self.scale, weights := np.empty(raw.shape))
         return weights
 
     def gradient_from_raw(self, raw: ndarray) -> ndarray:

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from ..errors import ModelFileError, ParameterError
 from ..scoring.model import LOGISTIC, PERCEPTRON, REGRESSOR, loss_for
-from ..solvers import gd, optimum, rosenblatt, separation, sgd
+from ..solvers import gd, narrowing, optimum, rosenblatt, separation, sgd
 from ..solvers.objective import Objective
 from ..solvers.state import Settings, Solver
 from . import model_file
@@ -55,11 +55,10 @@ class GradientModel(Estimator):
             tol=None if settings.streaming else tol,
             refines=isinstance(self.tol, str),
         )
-        solver = (
-            gd if self.solver == "gd" else optimum if is_auto and not settings.streaming else sgd
-        )
         objective = Objective(loss_for(classes), settings.fit_intercept, settings.l1, settings.l2)
-        return partial(solver.solve, objective, settings)
+        if is_auto and not settings.streaming:
+            return partial(narrowing.solve, partial(optimum.solve, objective, settings))
+        return partial((gd if self.solver == "gd" else sgd).solve, objective, settings)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,7 +88,7 @@ class Perceptron(Classifier):
         if self.solver == "rosenblatt":
             settings = settings._replace(learning_rate=settings.learning_rate or 1.0)
         elif not settings.streaming:
-            return partial(separation.solve, settings)
+            return partial(narrowing.solve, partial(separation.solve, settings))
         average = bool(self.average) or self.solver == "auto"
         return partial(rosenblatt.solve, settings._replace(average=average))
 

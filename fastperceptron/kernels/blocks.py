@@ -7,9 +7,10 @@ from numpy import ndarray
 from .arithmetic import fma
 from .dense import GROUP, dot_group, rounding_bound
 from .jit import inlined, kernel
-from .lanes import lane, leading_above, load, splat, store, total
+from .lanes import lane, leading_above, splat, store
 from .layouts import Part, add_norms, add_rows, add_scores, dot_in_order
 from .losses import differentiate
+from .summation import sum_first
 
 
 @inlined
@@ -32,17 +33,6 @@ def add_range(
     add_rows(dense, start, stop, steps, w)
     add_rows(sparse, start, stop, steps, w)
     return sum_first(steps, stop - start)
-
-
-@inlined
-def sum_first(values: ndarray, count: int) -> float:
-    sums = splat(0.0, 8)
-    for k in range(0, count & -8, 8):
-        sums += load(values, k, 8)
-    result = total(sums)
-    for k in range(count & -8, count):
-        result += values[k]
-    return result
 
 
 @inlined

@@ -4,23 +4,26 @@ import math
 
 from numpy import ndarray
 
-from .jit import kernel
+from .jit import inlined, kernel
+from .summation import dot_first, sum_first
 
 
 @kernel
-def to_raw(weights: ndarray, shift: ndarray, scale: ndarray) -> None:
-    for w in weights:
+def to_raw(weights: ndarray, shift: ndarray, scale: ndarray, raw: ndarray) -> None:
+    for output in range(len(raw)):
+        w, out = weights[output], raw[output]
         for j in range(len(shift)):
-            w[j] *= scale[j]
-            w[-1] -= w[j] * shift[j]
+            out[j] = w[j] * scale[j]
+        out[-1] = w[-1] - dot_first(out, 0, shift, 0, len(shift))
 
 
 @kernel
-def from_raw(weights: ndarray, shift: ndarray, scale: ndarray) -> None:
-    for w in weights:
+def from_raw(raw: ndarray, shift: ndarray, scale: ndarray, weights: ndarray) -> None:
+    for output in range(len(raw)):
+        w, out = raw[output], weights[output]
         for j in range(len(shift)):
-            w[-1] += w[j] * shift[j]
-            w[j] /= scale[j]
+            out[j] = w[j] / scale[j]
+        out[-1] = w[-1] + dot_first(w, 0, shift, 0, len(shift))
 
 
 @kernel
@@ -42,6 +45,11 @@ def merge_moments(table: ndarray, weight: float, other: ndarray, other_weight: f
         table[2, j] += other[2, j] + gap * gap * share * weight
 
 
+@inlined
+def _is_centred(j: int, n_centred: int, n_centrable: int, offset: float, spread: float) -> bool:
+    return (j < n_centred) | ((j < n_centrable) & (3 * offset > spread))
+
+
 @kernel
 def choose_scaling(
     table: ndarray,
@@ -53,17 +61,21 @@ def choose_scaling(
     scales: ndarray,
 ) -> float:
     """Write each shift and scale. Returns the mean ‖x‖² after them, or NaN on overflow."""
-    norm = 0.0
-    for j in range(table.shape[1]):
-        nonzero, mean, spread = table[0, j], table[1, j], table[2, j]
-        offset = mean * mean * weight
-        centred = j < n_centred or (j < n_centrable and 3 * offset > spread)
-        size = spread if centred else spread + offset
-        scale = 1.0
-        if j < n_scaled and size > 1e-300:
-            scale = math.sqrt((weight if centred else nonzero) / size)
-        shift[j], scales[j] = mean if centred else 0.0, scale
-        norm += size / weight * scale * scale + 0.0 * offset
+    nonzero, means, spreads = table[0], table[1], table[2]
+    norms = shift  # borrowed: a running sum would keep the loop from using vectors
+    for j in range(len(shift)):
+        offset = means[j] * means[j] * weight
+        centred = _is_centred(j, n_centred, n_centrable, offset, spreads[j])
+        size = spreads[j] + (0.0 if centred else offset)
+        count = nonzero[j]
+        scale = math.sqrt((weight if centred else count) / size)
+        scales[j] = scale = scale if (j < n_scaled) & (size > 1e-300) else 1.0
+        norms[j] = size / weight * scale * scale + 0.0 * offset
+    norm = sum_first(norms, len(norms))
+    for j in range(len(shift)):
+        mean = means[j]
+        centred = _is_centred(j, n_centred, n_centrable, mean * mean * weight, spreads[j])
+        shift[j] = mean if centred else 0.0
     return norm
 
 
@@ -85,12 +97,15 @@ def track_columns(
     d, is_new = table.shape[1], known_weight != weight
     for j in range(d):
         is_new |= known[1, j] != table[1, j]
-        for row in range(3):
-            out[row, j] = known[row, j] if known_weight else table[row, j]
+    for row in range(3):
+        source, target = known[row] if known_weight else table[row], out[row]
+        for j in range(d):
+            target[j] = source[j]
     if is_new and known_weight:
         merge_moments(out, known_weight, table, weight)
     summed = known_weight + weight * is_new
     norm, least = choose_scaling(out, summed, 0, n_centrable, n_scaled, out[4], out[3]), 1.0
     for j in range(d):
-        least = min(least, out[3, j] / known[3, j])
+        if out[3, j] < least * known[3, j]:
+            least = out[3, j] / known[3, j]
     return is_new, norm, least

@@ -78,6 +78,8 @@ def _check(context: Any, builder: Any, at: Any, count: Any, size: Any) -> None:
 
 def _pointer(context: Any, builder: Any, kind: Any, args: Any, width: int, count: Any) -> Any:
     """Point at `width` elements of the array `args[0]`, from the position `args[1]`."""
+    if kind.layout != "C":
+        raise TypeError(f"lanes need a C-ordered array, not {kind}")
     array = context.make_array(kind)(context, builder, args[0])
     _check(context, builder, args[1], count, array.nitems)
     vector = ir.VectorType(context.get_data_type(kind.dtype), width)

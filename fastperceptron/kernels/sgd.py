@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
-from .blocks import add_range, sum_first, tile_slopes, weigh
+from .blocks import add_range, tile_slopes, weigh
 from .jit import inlined, kernel
 from .layouts import Part, add_row, add_then_dot, fetch_ahead, squared_length
 from .losses import pointwise
+from .summation import sum_first
 
 
 class Schedule(NamedTuple):

@@ -111,14 +111,14 @@ def take(
 
 
 @kernel
-def add_moments(x: Sparse, weights: ndarray, sums: ndarray) -> None:
-    """Like the dense kernel, over the non-zeros alone. sums[j] ends with column j's pivot."""
+def add_moments(x: Sparse, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
+    """Like the dense kernel, over the non-zeros alone, and with a row of `sums` for each column."""
     for i in range(len(x.starts) - 1):
         weight = weights[i] if len(weights) else 1.0
         for k in range(x.starts[i], x.starts[i + 1]):
             value, j = _value(x.values, k), x.indices[k]
             if value != 0:
-                gap = value - sums[j, 3]
+                gap = value - pivot[j]
                 sums[j, 0] += weight
                 sums[j, 1] += weight * gap
                 sums[j, 2] += weight * gap * gap

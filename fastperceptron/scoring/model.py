@@ -8,6 +8,7 @@ from numpy import ndarray
 from ..data.encoding import Encoding
 from ..data.rows import frozen
 from ..kernels import stable
+from ..kernels.classes import find_winners
 from ..kernels.losses import LogLoss, Loss, SoftmaxLoss, SquaredLoss
 
 PERCEPTRON, LOGISTIC, REGRESSOR = "Perceptron", "LogisticPerceptron", "PerceptronRegressor"
@@ -25,7 +26,10 @@ def loss_for(classes: ndarray | None) -> Loss:
 
 def winners(scores: ndarray) -> ndarray:
     """Return class numbers. A tie goes to the first class, and so does a lone score of zero."""
-    return (scores[0] > 0).view(np.uint8) if len(scores) == 1 else scores.argmax(axis=0)
+    if len(scores) == 1:
+        return (scores[0] > 0).view(np.uint8)
+    find_winners(np.ascontiguousarray(scores), found := np.empty(scores.shape[1], np.int64))
+    return found
 
 
 class Model(NamedTuple):
@@ -52,7 +56,7 @@ class Model(NamedTuple):
             stable.map_both_probabilities(scores[0], out.reshape(-1))
         else:
             with np.errstate(under="ignore"):
-                shares = np.exp(scores - scores.max(axis=0))
+                np.exp(shares := scores - scores.max(axis=0), out=shares)
                 np.divide(shares, shares.sum(axis=0), out=out.T)
 
     def write_log_probabilities(self, scores: ndarray, out: ndarray) -> None:

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from ..data.block import Block
 from ..data.moments import Moments, block_moments
-from ..kernels.summation import inner
+from ..kernels.summation import add_then_inner, inner
 from .objective import Objective, Probe, most_curvature
 
 _HISTORY_BYTES = 2**27
@@ -62,16 +62,21 @@ class DiagonalModel:
             masked = ((s * free, y * free) for s, y, _ in pairs)
             pairs = [(s, y, sy) for s, y in masked if (sy := inner(s, y)) > 0]
             inverse = inverse * free
-        result, shares, scratch = -gradient, [], np.empty(gradient.shape)
+        if not pairs:
+            return self._divide(-gradient, inverse)
+        result, shares, (_, last_y, last_sy) = -gradient, [], pairs[-1]
+        # Each correction is added while the next product is taken.
+        factor, added = 0.0, result
         for s, y, sy in reversed(pairs):
-            shares.append(inner(s, result) / sy)
-            result -= np.multiply(y, shares[-1], out=scratch)
+            shares.append(add_then_inner(result, factor, added, s) / sy)
+            factor, added = -shares[-1], y
+        add_then_inner(result, factor, added, added)
         result = self._divide(result, inverse)
-        if pairs:
-            _, y, sy = pairs[-1]
-            result *= sy / (inner(y, self._divide(y, inverse)) or sy)
+        result *= last_sy / (inner(last_y, self._divide(last_y, inverse)) or last_sy)
+        factor, added = 0.0, result
         for s, y, sy in pairs:
-            result += np.multiply(s, shares.pop() - inner(y, result) / sy, out=scratch)
+            factor, added = shares.pop() - add_then_inner(result, factor, added, y) / sy, s
+        add_then_inner(result, factor, added, added)
         return result
 
     def step(self, weights: ndarray, gradient: ndarray) -> tuple[ndarray, float]:

@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 from numpy import ndarray
 
-from ..data.block import Block, join_blocks
 from ..data.dataset import Dataset
 from ..data.moments import block_moments
 from ..data.rows import Rows
@@ -58,7 +57,7 @@ def _in_row_span(
     objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
 ) -> Iterator[Progress]:
     """With more columns than rows, the optimum is a mix of the rows: solve in a basis of them."""
-    block = join_blocks(dataset.map(_all_rows))
+    block = dataset.gather()
     matrix = block.rows.to_matrix()
     center = matrix.mean(axis=0) * objective.fit_intercept
     units = 1 / np.sqrt(objective.l2)
@@ -71,16 +70,12 @@ def _in_row_span(
         yield progress._replace(weights=weights)
 
 
-def _all_rows(block: Block) -> list[Block]:
-    return [block.take(np.arange(block.rows.count))]
-
-
 def _passes_before_span(objective: Objective, dataset: Dataset, outputs: int) -> int | None:
     n, d = dataset.n_rows, dataset.width
     fits = outputs * (n + 1) <= MAX_MATRIX_SIZE and n * d <= _SPAN_ENTRIES
     if d < 1.5 * n or d < 64 or not fits or objective.l1 or not np.all(objective.l2):
         return None
-    return int(0.1 * d * n * n / (pass_cost(dataset, outputs) + 100 * d + 1e5))
+    return int((0.1 * d * n * n + 5e6) / (pass_cost(dataset, outputs) + 100 * d + 1e5))
 
 
 def descend(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ..data.rows import Rows
 from ..kernels.inverse import eliminate
 
 _ROUNDS = 200
@@ -27,7 +28,7 @@ def nearest_point(signed: ndarray, first: ndarray) -> Nearest:
     """Search the hull of unit vectors by non-negative least squares, on a few rows at a time."""
     from scipy.optimize import nnls
 
-    size = signed.shape[1]
+    size, rows = signed.shape[1], Rows.of_matrix(signed)
     target = np.zeros(size + 1)
     target[-1] = 1
     chosen = support = first
@@ -42,7 +43,7 @@ def nearest_point(signed: ndarray, first: ndarray) -> Nearest:
         distance = np.sqrt(point @ point)
         if distance < _NEARLY_ZERO:
             break
-        margins = np.einsum("ij,j->i", signed, point / distance)
+        margins = rows.scores(np.append(point / distance, 0.0)[None])[0]
         if margins.min() > 0.5 * distance:
             return Nearest(support, point / distance)
         count = min(2 * size, len(margins) - 1)

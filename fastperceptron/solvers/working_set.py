@@ -105,7 +105,7 @@ class WorkingSet:
         rows = self.block.rows
         used = np.arange(rows.n_dense)
         if rows.sparse is not None:
-            used = np.union1d(used, np.flatnonzero(np.bincount(rows.sparse.indices)))
+            used = np.append(used, np.flatnonzero(np.bincount(rows.sparse.indices)))
         is_small = min(rows.count, len(used)) <= MAX_PROOF_SIZE
         return used if is_small and rows.count * len(used) <= _PROOF_ENTRIES else None
 

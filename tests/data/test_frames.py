@@ -80,3 +80,12 @@ def test_a_frame_that_lies_row_by_row_is_not_copied():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2
+
+
+def test_whole_numbers_score_in_place_and_still_lose_their_ids(rng):
+    values = np.c_[np.arange(9000), rng.integers(9, size=(9000, 2))]
+    frame, y = pd.DataFrame(values, columns=NAMES[:3], copy=False), values[:, 1] > 4
+    with pytest.warns(fp.ColumnWarning, match="'a' .an id"):
+        fp.Perceptron().fit(frame, y)
+    model = fp.PerceptronRegressor.from_weights([1, 2, 3], feature_names=NAMES[:3])
+    np.testing.assert_array_equal(model.predict(frame), values @ [1, 2, 3])

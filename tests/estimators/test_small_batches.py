@@ -4,8 +4,10 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse as sp
 from sklearn.base import clone
 
 import fastperceptron as fp
@@ -26,6 +28,11 @@ BATCHES = {
     "weights": lambda X, y: (X.astype("f4"), y.tolist(), None, np.arange(len(y)) % 3),
     "pandas": lambda X, y: (table(X).to_pandas(), pd.Series(y)),
     "arrow": lambda X, y: (table(X, y), "label"),
+    "unnamed pandas": lambda X, y: (pd.DataFrame(X), y),
+    "polars": lambda X, y: (pl.from_arrow(table(X)), y),
+    "lists": lambda X, y: (X.tolist(), y),
+    "bool": lambda X, y: (X.mean(axis=0) < X, y),
+    "csr": lambda X, y: (sp.csr_array(X * (X.mean(axis=0) < X)), y),
 }
 
 
@@ -51,7 +58,7 @@ def test_both_paths_give_the_same_model(model, classes, batch, general_calls, tm
         general.partial_fit(*args).save(tmp_path / "m.fp")
         general = fp.load(tmp_path / "m.fp")
     assert len(general_calls) == 1 + len(batches)
-    rtol = 1e-9 if batch in ("pandas", "arrow") else 0
+    rtol = 1e-9 if batch.split()[-1] in ("pandas", "polars", "arrow") else 0
     np.testing.assert_allclose(weights(short), weights(general), rtol=rtol)
     assert (short.n_updates_, short.stop_reason_) == (general.n_updates_, general.stop_reason_)
     assert short.describe(0)["label"] == general.describe(0)["label"]
@@ -70,6 +77,9 @@ def test_a_bad_batch_is_explained_and_changes_nothing(model, tmp_path):
         ((X, np.r_[y[1:], 7]), "row 59: the label 7 is not among"),
         ((X, y[1:]), "inconsistent numbers"),
         ((X[:, :2], y), "has 2 features"),
+        ((sp.csr_array(spoilt), y), "column 'x2', row 41: the value is NaN"),
+        ((sp.csr_array(([1.0], [3], [0, 1]), (1, 3)), y[:1]), "row 0: the sparse indices"),
+        (([[1, 2, 3], [4, 5]], y[:2]), "row 1 has 2 values"),
         ((X, y, [0, 1, 2]), "classes is 0, 1, 2"),
         ((X, y, None, -np.ones(60)), "negative"),
         ((X, y, None, np.zeros(60)), "all zero"),
@@ -108,3 +118,12 @@ def test_small_tables_are_still_matched_by_name_and_filled():
     )
     mixed = pa.table({"c0": np.zeros(1, "f4"), **row})
     close(model.decision_function(mixed), score(np.array([[0, 1, 2**24 + 1]])), rtol=1e-12)
+
+
+def test_small_polars_frames_keep_their_nulls_and_times():
+    X, y = noisy(200, 2)
+    model = fp.LogisticPerceptron().fit(pl.from_arrow(table(X)), y)
+    for first in (pl.Series([None], dtype=pl.Int8), pl.Series([5000]).cast(pl.Duration("ms"))):
+        frame = pl.DataFrame({"c0": first, "c1": [1]})
+        expected = [5 if first.dtype.is_temporal() else X[:, 0].mean(), 1] @ model.coef_[0]
+        assert model.decision_function(frame) == pytest.approx(expected + model.intercept_)

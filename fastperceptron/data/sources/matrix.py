@@ -66,8 +66,10 @@ def _as_array(data: Any) -> ndarray:
         raise TypeError(f"cannot read rows from an object of type {type(data).__name__}")
     if array.dtype.kind in "US" and not isinstance(data, ndarray):
         array = np.asarray(data, object)  # NumPy turned the numbers beside the text into text
-    if array.dtype == object and not any(v is None or isinstance(v, str) for v in array.flat):
-        return array.astype(np.float64)
+    if array.dtype == object:
+        kinds = set(map(type, array.flat))
+        if not any(issubclass(kind, str | None) for kind in kinds):
+            return array.astype(np.float64)
     return array
 
 
