@@ -20,11 +20,15 @@ import fastperceptron as fp
 
 from ..containers import CONTAINERS, contained, for_peer, held
 from ..contest import Case, Peer
-from ..datasets import error_rate, excess, linear, log_loss, logistic, squared_excess
+from ..datasets import error_rate, excess, linear, log_loss, logistic, sparse, squared_excess
 from ..peers import TOLERANCES, reading_alone
 
 _SGD = {"loss": "log_loss", "penalty": None, "learning_rate": "constant", "eta0": 1e-3}
 _EPOCHS = {"max_iter": 5, "tol": None}
+_OTHER_DATA = {
+    "10 classes": partial(logistic, classes=10, dtype=np.float64),
+    "30 entries a row": partial(sparse, per_row=30),
+}
 
 
 def _train(model, X, data):
@@ -35,11 +39,13 @@ def _peer(make, target=2, **options):
     return Peer(lambda data: _train(make(), for_peer(data), data), target=target, **options)
 
 
-def _logistic_peer(tolerances):
+def _logistic_peer(tolerances, solver="lbfgs"):
     def run(data, tol):
-        return _train(LogisticRegression(tol=tol, max_iter=1000), for_peer(data), data)
+        model = LogisticRegression(solver=solver, tol=tol, max_iter=1000)
+        return _train(model, for_peer(data), data)
 
-    return {"LogisticRegression": Peer(run, tolerances, target=2)}
+    name = "LogisticRegression" + f", {solver}" * (solver != "lbfgs")
+    return {name: Peer(run, tolerances, target=2)}
 
 
 def _extra_mistakes(data, model):
@@ -113,13 +119,21 @@ def _rounds(n, d):
     return {"sets": ("sweep",), "rounds": rounds, "peer_rounds": rounds}
 
 
+def _data(make, n, d, container):
+    if container in _OTHER_DATA:
+        return contained(_OTHER_DATA[container](n, d), "C float32")  # which leaves it as it is
+    return contained(make(n, d), container)
+
+
 def fit(name, n, d, container):
-    solver = SOLVERS[name]
+    solver, newton = SOLVERS[name], {}
+    if name == "logistic" and n <= 100_000:  # the full set tries Newton's method on more
+        newton = _logistic_peer(TOLERANCES[1:], "newton-cholesky" if d <= 200 else "newton-cg")
     return Case(
         f"fit {name}, {n:,} × {d}, {container}",
-        contained(solver.data(n, d), container),
+        _data(solver.data, n, d, container),
         lambda data: _train(solver.ours(), data.extra["given"], data),
-        solver.peers | reading_alone(held),
+        solver.peers | newton | reading_alone(held),
         solver.error,
         solver.bound,
         is_matched=solver.is_matched,
@@ -151,7 +165,7 @@ def _peer_scores(model, X, data):
 CALLS = {
     "predict": Call(lambda m, X, _: m.predict(X), None, lambda data, y: np.mean(y == data.y)),
     "predict_proba": Call(
-        lambda m, X, _: m.predict_proba(X), None, lambda data, p: np.mean((p[:, 1] > 0.5) == data.y)
+        lambda m, X, _: m.predict_proba(X), None, lambda data, p: np.mean(p.argmax(1) == data.y)
     ),
     "evaluate": Call(
         lambda m, X, data: m.evaluate(X, data.y), _peer_metrics, lambda _, found: found["accuracy"]
@@ -173,7 +187,7 @@ def call(name, n, d, container):
     ours, peer, accuracy = CALLS[name]
 
     def build(scale, folder):
-        data = contained(logistic(n, d), container)(scale, folder)
+        data = _data(logistic, n, d, container)(scale, folder)
         data.extra["out"] = folder / "_scores.parquet"
         data.extra["ours"] = fp.LogisticPerceptron().fit(data.extra["given"], data.y)
         data.extra["peer"] = SGDClassifier(**_SGD, **_EPOCHS).fit(for_peer(data), data.y)
@@ -188,7 +202,7 @@ def call(name, n, d, container):
         lambda data: ours(data.extra["ours"], data.extra["given"], data),
         {"SGDClassifier": Peer(theirs, target=1)} | reading_alone(held),
         lambda data, found: 1 - accuracy(data, found),
-        0.45,
+        0.7 if container == "10 classes" else 0.45,
         **_rounds(n, d),
     )
 
@@ -206,6 +220,13 @@ _SHAPES = [
     (2_500_000, 3),
 ]
 _TABLE_SHAPES = [(150, 20), (17_000, 43), (6_000, 700)]
+_OTHER_SHAPES = [
+    (1_000, 20, "10 classes"),
+    (70_000, 45, "10 classes"),
+    (100, 2_000, "30 entries a row"),
+    (1_000, 2**20, "30 entries a row"),
+    (20_000, 2**16, "30 entries a row"),
+]
 _UNLABELLED = [name for name in CONTAINERS if name not in ("text labels", "weights")]
 CASES = [
     *(fit(name, n, d, "C float64") for name in SOLVERS for n, d in _SHAPES),
@@ -220,6 +241,12 @@ CASES = [
         for name in ("logistic", "rosenblatt")
         for n, d in _TABLE_SHAPES
         for container in ("pandas", "polars", "Arrow")
+    ),
+    *(fit("logistic", *shape) for shape in _OTHER_SHAPES),
+    *(
+        call(name, *shape)
+        for name in ("predict", "predict_proba", "partial_fit")
+        for shape in _OTHER_SHAPES
     ),
     fit("logistic", 20_000_000, 5, "C float32"),
     *(call(name, 300_000, 21, container) for name in CALLS for container in _UNLABELLED),

@@ -177,4 +177,4 @@ class Encoder:
         if len(parts) <= 1:
             return parts[0] if parts else None
         matrices = [to_scipy(part, self.encoding.width) for part in parts]
-        return from_scipy(sum(matrices[1:], matrices[0]))
+        return from_scipy(sum(matrices[1:], matrices[0]).sorted_indices())

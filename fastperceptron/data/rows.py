@@ -153,13 +153,11 @@ class Rows:
 
     def _centred(self, entries: Sparse, scaling: Scaling, shifted: ndarray) -> Sparse:
         """Only columns that are largely non-zero have a shift, so this adds few entries."""
-        count = len(entries.starts) - 1
-        offsets = as_sparse(
-            np.arange(count + 1) * len(shifted),
-            np.tile(shifted, count),
-            np.tile(scaling.shift[shifted] * scaling.scale[shifted], count),
-        )
-        return from_scipy(to_scipy(entries, self.width) - to_scipy(offsets, self.width))
+        room = len(entries.indices) + (len(entries.starts) - 1) * len(shifted)
+        starts, indices = np.empty_like(entries.starts), np.empty(room, np.uint32)
+        offsets, values = scaling.shift[shifted] * scaling.scale[shifted], np.empty(room)
+        sparse.subtract_row(entries, shifted, offsets, starts, indices, values)
+        return as_sparse(starts, indices[: starts[-1]], values[: starts[-1]])
 
     def _score_into(self, weights: ndarray, out: ndarray) -> bool:
         if self.sparse is None and not self.by_columns:

@@ -111,6 +111,26 @@ def take(
 
 
 @kernel
+def subtract_row(
+    x: Sparse, columns: ndarray, row: ndarray, starts: ndarray, indices: ndarray, values: ndarray
+) -> None:
+    """Write each row of `x` minus `row`, whose entries lie in `columns`. All indices must rise."""
+    starts[0] = at = 0
+    for i in range(len(starts) - 1):
+        own, k = x.indices[x.starts[i] : x.starts[i + 1]], 0
+        for c in range(len(columns) + 1):
+            while k < len(own) and (c == len(columns) or own[k] < columns[c]):
+                indices[at], values[at] = own[k], _value(x.values, x.starts[i] + k)
+                at, k = at + 1, k + 1
+            if c < len(columns):
+                is_stored = k < len(own) and own[k] == columns[c]
+                value = _value(x.values, x.starts[i] + k) if is_stored else 0.0
+                indices[at], values[at] = columns[c], value - row[c]
+                at, k = at + 1, k + is_stored
+        starts[i + 1] = at
+
+
+@kernel
 def add_moments(x: Sparse, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
     """Like the dense kernel, over the non-zeros alone, and with a row of `sums` for each column."""
     for i in range(len(x.starts) - 1):
