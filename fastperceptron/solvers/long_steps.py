@@ -17,15 +17,15 @@ _MOST_RATE = 2.0**30
 _RISE = 1 + 1e-13  # more than rounding
 
 
-def _measured_rate(step: ndarray, gradient_change: ndarray, safe: float) -> float:
+def _measured_rate(step: ndarray, gradient_change: ndarray, most: float) -> float:
     """Invert the curvature along the last step, as Barzilai and Borwein do.
 
     Only powers of √2 are used, so that rounding in the sums does not feed back into the rate.
     """
     length, bend = inner(step, step), inner(step, gradient_change)
-    if not 0 < length < _MOST_RATE * bend:
-        return _MOST_RATE if length and bend > 0 else safe
-    return max(2 ** (round(2 * math.log2(length / bend)) / 2), safe)
+    if not (length > 0 and bend > 0):
+        return 0.0
+    return 2 ** (round(2 * math.log2(length / bend)) / 2) if length < most * bend else most
 
 
 def descend(
@@ -45,13 +45,15 @@ def descend(
     if origin.size:
         trial = full_step(safe._replace(rate=scalars["rate"]), origin, slope)
     else:
-        scalars["rate"] = safe.rate
+        scalars.update(rate=safe.rate, most_rate=_MOST_RATE)
     while True:
         found = objective.evaluate(dataset, raw := scaling.to_raw(trial))
         figures = objective.figures(found.loss, found.weight, raw)
         state.updates += 1
         if scalars["rate"] > safe.rate and figures["objective"] > _RISE * scalars["objective"]:
-            trial, scalars["rate"] = full_step(safe, origin, slope), safe.rate
+            # Saturated rows show no curvature, and would ask for the same step again.
+            scalars.update(most_rate=scalars["rate"] / 8, rate=safe.rate)
+            trial = full_step(safe, origin, slope)
             if "best" in scalars:  # or else this is a warm start, perhaps on other labels
                 figures = {name: scalars[name] for name in figures}
             yield Report(figures)
@@ -63,7 +65,8 @@ def descend(
         gradient = scaling.gradient_from_raw(found.gradient / found.weight)
         rate = 1 / most_curvature(objective.loss)  # as for uncorrelated columns
         if origin.size:
-            rate = _measured_rate(trial - origin, gradient - slope, safe.rate)
+            most = scalars["most_rate"] = min(2 * scalars["most_rate"], _MOST_RATE)
+            rate = max(_measured_rate(trial - origin, gradient - slope, most), safe.rate)
         origin, slope = trial, gradient
         trial = full_step(safe._replace(rate=rate), origin, slope)
         state.weights = scaling.to_raw(full_step(safe, origin, slope))

@@ -209,6 +209,14 @@ def test_gd_lengthens_its_steps_as_the_curvature_falls():
     assert reference.objective(model, X, y, 1) < 1.001 * reference.objective(best, X, y, 1)
 
 
+def test_gd_leaves_a_saturated_start():
+    X, y = noisy(3000, 20)
+    best = reference.objective(fp.LogisticPerceptron().fit(X, y), X, y, 1)
+    for size in (30, -30):
+        model = fp.LogisticPerceptron(solver="gd", C=1).fit(X, y, coef_init=np.full(20, size))
+        assert reference.objective(model, X, y, 1) < 1.001 * best and model.n_iter_ < 100
+
+
 def test_gd_takes_back_steps_that_go_too_far(rng):
     X, y = correlated(rng, 0.8)
     model = fp.LogisticPerceptron(solver="gd", max_iter=1, warm_start=True)
