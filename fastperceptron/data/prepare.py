@@ -20,7 +20,7 @@ from .matching import as_table, match
 from .names import Names
 from .planning import ColumnOptions, Planner, with_new_levels
 from .reader import Executor, Plan, Reader
-from .sources.base import Source
+from .sources.base import Batch, Source
 from .sources.matrix import MatrixSource
 from .supervision import Supervision
 from .survey import FIRST_LOOK_LEVELS, Request, Shape, Survey
@@ -194,8 +194,14 @@ def _settle_small(dataset: Dataset) -> None:
     if dataset.n_rows * (dataset.row_entries + 4) >= 2**17:
         dataset.threads = reader.source.resources.threads
     room = min(max(reader.source.resources.capacity // 16, 2**19), _MOST_IN_ONE_BLOCK)
-    if len(reader.partitions) == 1 and dataset.n_rows * dataset.row_entries <= room:
-        assert dataset.plan is not None
+    if dataset.n_rows * dataset.row_entries > room:
+        return
+    assert dataset.plan is not None
+    source = reader.source
+    rows = source.whole() if isinstance(source, MatrixSource) else None
+    if rows and rows.by_columns:  # so that epochs turn the columns into rows only once
+        dataset.block = dataset.plan.block(Batch(rows, 0), source)
+    elif len(reader.partitions) == 1:
         blocks = list(reader.blocks(dataset.plan, 0))
         dataset.block = None if blocks[1:] else blocks[0]
 
