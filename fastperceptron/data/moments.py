@@ -63,7 +63,7 @@ def block_moments(block: Block) -> Moments:
     if not weight:
         return Moments(0.0, sums)
     first = int(weights.argmax()) if len(weights) else 0
-    if rows.sparse is None and not rows.by_columns:
+    if rows.sparse is None and type(rows.dense) is ndarray:
         dense.add_moments(rows.dense, weights, pivot := rows.dense[first], sums)
     else:
         _add_parts(block, first, weight, pivot := np.zeros(rows.width), sums)

@@ -51,8 +51,8 @@ def as_sparse(starts: ndarray, indices: ndarray, values: ndarray | None) -> Spar
 
 
 @functools.lru_cache(maxsize=2)
-def _identity(width: int) -> tuple[ndarray, ndarray]:
-    return np.zeros(width), np.ones(width)
+def _identity(width: int) -> Scaling:
+    return Scaling(np.zeros(width), np.ones(width))
 
 
 class Rows:
@@ -81,7 +81,7 @@ class Rows:
     def is_in_row_order(self) -> bool:
         part = self.dense
         return part is None or (
-            not self.by_columns and part.flags.c_contiguous and part.dtype in ROW_DTYPES
+            type(part) is not Columns and part.flags.c_contiguous and part.dtype in ROW_DTYPES
         )
 
     @property
@@ -126,7 +126,7 @@ class Rows:
 
     def _take_dense(self, picks: ndarray, scaling: Scaling | None) -> ndarray:
         source, shape = self.dense, (len(picks), self.n_dense)
-        shift, scale = (scaling or _identity(shape[1]))[:2]
+        shift, scale, _ = scaling or _identity(shape[1])
         if type(source) is Columns:
             take, narrow = columns.take, scaling is None and _FITS_FLOAT32[source.kinds].all()
         else:
@@ -185,7 +185,7 @@ class Rows:
         return out
 
     def squared_lengths(self, start: float) -> ndarray:
-        return self.norms(*_identity(self.width), start)
+        return self.norms(*_identity(self.width)[:2], start)
 
     def weighted_sum(self, steps: ndarray) -> ndarray:
         """Return Σ steps[i]·(xᵢ, 1)."""

@@ -107,4 +107,6 @@ def small_dataset(
     entries: float = d
     if rows.sparse is not None:
         n_dense, entries = 0, data.nnz / rows.count
-    return Dataset(rows.count, d, n_dense, d, entries, tally, block=Block(rows, targets, weights))
+    return Dataset(
+        rows.count, d, n_dense, d, entries, tally, [], block=Block(rows, targets, weights)
+    )

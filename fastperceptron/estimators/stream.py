@@ -34,6 +34,7 @@ def start(estimator: Parameters, solver: Solver, fitted: Fitted) -> Stream | Non
     return Stream(_values(estimator), solver)
 
 
+@np.errstate(all="ignore")
 def step(
     estimator: Parameters, fitted: Fitted, X: Any, y: Any, sample_weight: Any
 ) -> Fitted | None:
@@ -46,9 +47,8 @@ def step(
         return None
     run = Run(state := fitted.run.state.copy(), fitted.run.history)
     try:
-        with np.errstate(all="ignore"):
-            run.stop_reason = record_pass(stream.solver(dataset, state), run) or "max_iter"
+        run.stop_reason = record_pass(stream.solver(dataset, state), run) or "max_iter"
     except NonFiniteError:
         return None
     model, label = Model(kind, state.weights, classes, encoding), y if type(y) is str else None
-    return Fitted(model, run, fitted.seed, label=label, stream=stream)
+    return Fitted(model, run, fitted.seed, None, label, None, stream)

@@ -87,7 +87,7 @@ class Objective(NamedTuple):
 
     @property
     def is_penalised(self) -> bool:
-        return bool(self.l1) or (bool(self.l2) if isinstance(self.l2, float) else True)
+        return not isinstance(self.l2, float) or bool(self.l1 or self.l2)
 
     def penalty(self, weights: ndarray) -> float:
         if not self.is_penalised:
