@@ -66,11 +66,11 @@ def _sparse_rows(matrix: Any, encoding: Encoding) -> Rows | None:
     if matrix.format != "csr" or matrix.shape[1:] != (encoding.width,):
         return None
     count = matrix.shape[0]
-    if not 0 < count + len(matrix.data) <= _MOST_VALUES or encoding.missing == "impute":
+    if not 0 < count <= _MOST_VALUES - len(matrix.data) or encoding.missing == "impute":
         return None
     with suppress(arrow.CellError, DataError):
         entries = arrow.canonical(from_scipy(as_matrix(matrix)), encoding.width)
-        return Rows(None, entries, count, encoding.width) if count else None
+        return Rows(None, entries, count, encoding.width)
     return None
 
 

@@ -18,9 +18,8 @@ from ..kernels.sgd import Schedule
 from .coordinates import standardise
 from .objective import Objective, best_intercepts, most_curvature
 from .state import Report, Reports, Settings, State
-from .steps import literal_schedule, scaled_schedule
+from .steps import NO_AVERAGE, literal_schedule, scaled_schedule
 
-_NO_AVERAGE = np.empty((0, 0))
 _ROWS_BETWEEN_AVERAGES = 16
 _ALWAYS_SWEPT_WIDTH = 1024
 _FIRST_STEP = 0.5  # as a share of the step that would fit a mean row outright
@@ -123,7 +122,7 @@ def solve(objective: Objective, settings: Settings, dataset: Dataset, state: Sta
                 weights = scaling.from_raw(state.iterates.get("current", state.weights))
                 average = scaling.from_raw(state.iterates.get("average", state.weights))
             else:
-                weights, average = state.weights.copy(), _NO_AVERAGE
+                weights, average = state.weights.copy(), NO_AVERAGE
             with passes.start(subseed(settings.seed, state.passes), settings.shuffle) as blocks:
                 size = settings.batch_size
                 loss, weight = _run_pass(objective, blocks, schedule, size, state, weights, average)

@@ -8,7 +8,7 @@ from ..data.scaling import Scaling
 from ..kernels.sgd import Schedule, upkeep
 from .state import Settings, State
 
-_NO_AVERAGE = np.empty((0, 0))
+NO_AVERAGE = np.empty((0, 0))
 
 
 def literal_schedule(settings: Settings, rate: float, weight: float, period: int) -> Schedule:
@@ -43,7 +43,7 @@ def full_step(schedule: Schedule, weights: ndarray, gradient: ndarray) -> ndarra
     if schedule.bias_input != 1:
         moved[:, -1] = weights[:, -1] - schedule.rate * schedule.bias_input * gradient[:, -1]
     if schedule.period and (schedule.l1 or schedule.l2):
-        upkeep(schedule, 1, moved, _NO_AVERAGE)
+        upkeep(schedule, 1, moved, NO_AVERAGE)
     return moved
 
 
