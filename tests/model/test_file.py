@@ -50,7 +50,7 @@ def test_the_witness_and_label_types_are_kept(tmp_path):
 
 @pytest.mark.parametrize("name", ["categories", "hashed"])
 def test_version_1_files_open_whole(name):
-    folder = Path(__file__).parent / "version-1"
+    folder = Path(__file__).parent / "format-1"
     model, expected = (
         fp.load(folder / f"{name}.fp"),
         json.loads((folder / "expected.json").read_text())[name],
