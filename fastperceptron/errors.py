@@ -2,10 +2,15 @@
 
 import functools
 import os
+import re
 import sys
 import warnings
 from importlib import import_module
 from types import FrameType, ModuleType
+from typing import SupportsInt
+
+_CREDENTIALS = re.compile(r"(?<=:/)(/?)[^\s'\"]*@")
+_QUERY = re.compile(r"(\w:/[^\s'\"?]*\?)[^\s'\"]+")
 
 
 class DataError(ValueError):
@@ -29,11 +34,22 @@ class ConvergenceWarning(UserWarning):
 
 
 class ColumnWarning(UserWarning):
-    """Columns were left out of the model."""
+    """Columns or files were left out, or a column is not what training saw."""
 
 
 class DataConversionWarning(UserWarning):
     """Labels came as a column vector."""
+
+
+class CellError(Exception):
+    """A bad value, at a row of the batch in hand. The source adds the file and the row number."""
+
+    def __init__(self, problem: str, row: SupportsInt = 0, column: str | None = None) -> None:
+        super().__init__(problem, row, column)
+        self.problem, self.row, self.column = problem, int(row), column
+
+    def in_column(self, column: str) -> "CellError":
+        return CellError(self.problem, self.row, column)
 
 
 class NonFiniteError(ArithmeticError):
@@ -60,6 +76,11 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, sklearn_compatible(category), stacklevel=level)
+
+
+def without_secrets(text: object) -> str:
+    """Hide the parts of any URI in the text that can hold a key or a token."""
+    return _QUERY.sub(r"\1***", _CREDENTIALS.sub(r"\1***@", str(text)))
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from .data.rows import frozen
 from .errors import DataError, ParameterError
-from .kernels import stable
+from .layouts.storage import frozen
+from .simd import sigmoids
 
 
 def _floats(values: ArrayLike, name: str) -> ndarray:
@@ -29,17 +29,17 @@ def _apply(kernel: Callable[..., None], z: ArrayLike) -> Any:
 
 def sigmoid(z: ArrayLike) -> Any:
     """Return 1 / (1 + exp(−z)), elementwise. float32 stays float32."""
-    return _apply(stable.map_sigmoid, z)
+    return _apply(sigmoids.map_sigmoid, z)
 
 
 def sigmoid_derivative(z: ArrayLike) -> Any:
     """Return σ(z)·σ(−z), elementwise. float32 stays float32."""
-    return _apply(stable.map_sigmoid_derivative, z)
+    return _apply(sigmoids.map_sigmoid_derivative, z)
 
 
 def log_sigmoid(z: ArrayLike) -> Any:
     """Return log σ(z), elementwise. float32 stays float32."""
-    return _apply(stable.map_log_sigmoid, z)
+    return _apply(sigmoids.map_log_sigmoid, z)
 
 
 def _positives(y: ArrayLike, other: ndarray, name: str) -> ndarray:

@@ -1,6 +1,6 @@
 """Pictures of a model. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
-from contextlib import closing
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,14 @@ from numpy import ndarray
 
 from . import functions
 from .data.block import Block
-from .data.names import Names
-from .data.sources import open_source
-from .data.supervision import Supervision
+from .data.reader import Reader
 from .errors import DataError, import_extra
 from .estimators.base import Estimator
-from .estimators.summary import largest_weights, printable
-from .scoring.model import winners
-from .scoring.predict import map_scores, plan_scoring
+from .features.targets import Targets
+from .model.linear import winners
+from .model.predict import for_each_score, open_for_scoring
+from .model.summary import largest_weights
+from .names import Names, printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#555555")
@@ -40,24 +40,28 @@ def _sample_points(
 ) -> tuple[ndarray, ndarray]:
     """Draw rows evenly from all the data. Returns the two features and the scores, and classes."""
     fitted = model._fitted.model
-    supervision = None if y is None else Supervision(True, y, None, fitted.classes)
-    source, plan, _ = plan_scoring(fitted, open_source(X, model._resources()), supervision)
-    selectors = np.zeros((2, fitted.weights.shape[1]))
+    selectors = np.zeros((2, fitted.scoring_weights.shape[1]))
     selectors[range(len(features)), features] = 1
+    weights = np.vstack([selectors, fitted.scoring_weights])
 
     def lottery(batch: Any, block: Block, scores: ndarray) -> ndarray:
         tickets = np.random.default_rng(block.first_row).random(block.rows.count)
         classes = winners(scores[2:]) if y is None else block.targets
         return np.vstack([tickets, classes, scores])
 
-    kept = np.empty((len(fitted.weights) + 4, 0))
-    with closing(
-        map_scores(np.vstack([selectors, fitted.weights]), source, plan, lottery)
-    ) as parts:
+    def lowest_tickets(parts: Iterator[ndarray]) -> ndarray:
+        kept = np.empty((len(weights) + 2, 0))
         for part in parts:
             kept = np.hstack([kept, part])
             if kept.shape[1] > size:
                 kept = kept[:, np.argpartition(kept[0], size)[:size]]
+        return kept
+
+    with model._session() as session:
+        targets = None if y is None else Targets(True, y, None, fitted.classes)
+        _, reader, encoder = open_for_scoring(session, fitted, X, targets)
+        assert isinstance(reader, Reader)
+        kept = for_each_score(reader, encoder, weights, lottery, lowest_tickets)[0]
     if not kept.size:
         raise DataError("the data has no rows")
     kept = kept[:, kept[0].argsort()]  # so that no class is drawn over the others
@@ -87,10 +91,10 @@ def decision_boundary(
     fitted = model._fitted.model
     if fitted.classes is None:
         raise DataError("a regressor has no decision boundary")
-    names, coef = fitted.encoding.feature_names(), fitted.weights[:, :-1]
+    names, coef = fitted.schema.feature_names(), fitted.weights[:, :-1]
     against_score = features is None and (len(names) == 1 or (len(names) > 2 and len(coef) == 1))
     if features is None:
-        numeric = np.abs(coef[:, : max(fitted.encoding.n_values or len(names), 2)]).max(axis=0)
+        numeric = np.abs(coef[:, : max(fitted.schema.n_values or len(names), 2)]).max(axis=0)
         chosen = sorted(np.argsort(-numeric)[: 2 - against_score].tolist())
     else:
         chosen = [names.index(name) for name in Names(names).find_all(features, "to plot")]

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from .atomic import replacing
-from .data import limits
-from .data.buffers import from_numpy
-from .data.resources import thread_count
-from .data.threads import map_in_order, sum_in_order
+from . import limits
 from .errors import ParameterError
+from .features.arrays import from_numpy
+from .runtime.atomic import replacing
+from .runtime.resources import thread_count
+from .runtime.threads import map_in_order, sum_in_order
 
 _CHUNK_VALUES = 2**21
 

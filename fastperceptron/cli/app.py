@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 import fastperceptron as fp
 
-from ..atomic import replacing
 from ..errors import ParameterError, import_extra
+from ..runtime.atomic import replacing
 from .options import (
     Jobs,
     Json,
@@ -91,13 +91,13 @@ def _label(estimator: Any, given: str | None) -> str | None:
 def predict(
     model: ModelFile,
     sources: Sources,
-    output: Annotated[Path, Option("--output", "-o", help="The Parquet file to write.")],
+    output: Annotated[Path, Option("--output", "-o", help="A Parquet, CSV or Arrow file.")],
     keep: Annotated[list[str] | None, columns_option("Copy these beside the scores.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Score a table, and write the scores to Parquet in row order."""
+    """Score a table, and write the scores in row order."""
     check_output(output, model)
     estimator, started = fp.load(model).set_params(n_jobs=jobs), time.perf_counter()
     with connected(scheduler) as client, progress("Scoring"):

@@ -1,7 +1,6 @@
 """Options that commands share, and how their text becomes the library's arguments."""
 
 import enum
-import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..errors import ParameterError, import_extra
-
-_DATA_SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".feather", ".ipc", ".csv", ".tsv")
+from ..errors import import_extra
+from ..runtime.atomic import require_folder
+from ..sources.guard import refuse_to_replace
 
 
 class ModelName(enum.StrEnum):
@@ -33,7 +32,7 @@ Sources = Annotated[
 ]
 ModelFile = Annotated[Path, Argument(help="A file that train wrote.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Jobs = Annotated[int | None, Option("--jobs", "--n-jobs", help="Threads. Default: every core.")]
+Jobs = Annotated[int | None, Option("--jobs", help="Threads. Default: every core.")]
 MemoryLimit = Annotated[str, Option(help="Memory for decoded rows, such as 256MB.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
@@ -41,7 +40,7 @@ Scheduler = Annotated[
 Label = Annotated[
     str | None, Option(help="The label's column. Default: the one that training used.")
 ]
-Seed = Annotated[int, Option("--seed", "--random-state", help="Seeds every random choice.")]
+Seed = Annotated[int, Option("--seed", help="Seeds every random choice.")]
 
 
 def columns_option(purpose: str) -> Any:
@@ -57,18 +56,11 @@ def split_columns(given: list[str] | None) -> list[str] | None:
 
 def check_output(output: Path, *inputs: str | Path) -> None:
     """Find out before the work, not after it, that the result has nowhere to go."""
-    if not output.expanduser().resolve().parent.is_dir():
-        raise FileNotFoundError(f"cannot write {str(output)!r}: its folder does not exist")
-    if not output.is_file():
-        return
-    for given in map(str, inputs):
-        for match in map(Path, [given, *glob.glob(given, recursive=True)]):
-            holds_data = (
-                match.resolve() in output.resolve().parents
-                and output.suffix.lower() in _DATA_SUFFIXES
-            )
-            if match.exists() and (match.samefile(output) or holds_data):
-                raise ParameterError(f"{str(output)!r} is an input, and will not be overwritten")
+    require_folder(output)
+    if output.expanduser().exists():
+        from ..sources.listing import local_paths
+
+        refuse_to_replace(output, local_paths(inputs))
 
 
 @contextmanager

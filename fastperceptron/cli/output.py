@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..errors import without_secrets
+from ..names import printable
+
 
 def say(kind: str, message: Any) -> None:
     """Write one line to standard error, with nothing in it that could steer a terminal."""
-    text = " ".join(str(message).split())
-    print(
-        f"{kind}: {''.join(c if c.isprintable() else repr(c)[1:-1] for c in text)}", file=sys.stderr
-    )
+    print(f"{kind}: {printable(' '.join(without_secrets(message).split()))}", file=sys.stderr)
 
 
 def _strict(value: Any) -> Any:

@@ -50,15 +50,11 @@ def train(
     categorical: Annotated[list[str] | None, columns_option("Treat these as categories.")] = None,
     hash_bits: Annotated[int | None, Option(help="Hash text into 2^bits features.")] = None,
     missing: Annotated[str, Option(help="auto, impute (NaN too) or error.")] = "auto",
-    weight: Annotated[
-        str | None, Option("--weight", "--sample-weight", help="A column of row weights.")
-    ] = None,
+    weight: Annotated[str | None, Option("--weight", help="A column of row weights.")] = None,
     class_weight: Annotated[
         str | None, Option(help="balanced gives each class the same weight.")
     ] = None,
-    c: Annotated[
-        float | None, Option("--C", "-C", "--c", help="Inverse penalty; inf for none.")
-    ] = None,
+    c: Annotated[float | None, Option("--C", "-C", help="Inverse penalty; inf for none.")] = None,
     l1_ratio: Annotated[float | None, Option(help="The penalty's share of L1.")] = None,
     max_iter: Annotated[int | None, Option(help="The most passes over the data.")] = None,
     tol: Annotated[float | None, Option(help="Stop when this little is left to gain.")] = None,
@@ -84,7 +80,8 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model on a table, and save it."""
-    check_output(output, *sources, *filter(None, [validation]))
+    for path in filter(None, [output, checkpoint]):
+        check_output(path, *sources, *filter(None, [validation]))
     params = {
         "solver": solver,
         "features": split_columns(features),

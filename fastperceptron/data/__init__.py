@@ -1,1 +1,1 @@
-"""Any input, turned into checked blocks of rows."""
+"""From a source to blocks of rows: the survey, encoding, caching, shuffling and the cluster."""

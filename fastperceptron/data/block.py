@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .rows import EMPTY, ReorderedRows, Rows, join_rows
+from ..layouts.storage import EMPTY
+from .rows import ReorderedRows, Rows, join_rows
 from .scaling import Scaling
 
 
@@ -15,7 +16,7 @@ class Block(NamedTuple):
     targets: ndarray  # class numbers, or values for the regressor
     weights: ndarray  # empty: every row counts once
     first_row: int = 0
-    held_bytes: int = 0  # memory that is ours, not the caller's
+    own_bytes: int = 0  # memory that is ours, not the caller's
 
     def slice(self, start: int, stop: int) -> "Block":
         part = slice(start, stop)
@@ -45,6 +46,10 @@ class Block(NamedTuple):
         if scaling or self.rows.by_columns:
             return self.take(np.arange(self.rows.count), scaling)
         return self
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else float(self.rows.count)
 
     def full_weights(self) -> ndarray:
         return self.weights if len(self.weights) else np.ones(self.rows.count)

@@ -1,22 +1,29 @@
 """The training data as solvers see it: a few facts, and tasks mapped over blocks."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .block import Block, join_blocks
-from .labels import Tally
-from .reader import Executor, Plan
-from .threads import sum_in_order
+from ..errors import DataError
+from ..features.labels import Tally
+from ..features.schema import Schema
+from ..features.term import Section
+from ..runtime.threads import sum_in_order
+from ..sources.base import Batch
+from ..sources.matrix import MatrixSource
+from .block import Block
+from .encoder import Encoder
+from .reader import Executor, Reader
+from .survey import Survey
 
 Result = TypeVar("Result")
 
 _MOST_UNSHARED = 600_000  # entries, below which a second thread costs more than it saves
 _SHARE_ENTRIES = 2**21
+_MOST_IN_ONE_BLOCK = 2**23  # entries. The sequential solvers may copy such a block whole
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -38,24 +45,66 @@ def _masked(holdout: Holdout, task: Callable[[Block], Result], block: Block) -> 
     return task(holdout.mask(block))
 
 
-def _copied(block: Block) -> list[Block]:
+def copied(block: Block) -> list[Block]:
+    """The task that gathers all the rows, for `join_blocks`."""
     return [block.take(np.arange(block.rows.count))]
 
 
-@dataclass
-class Dataset:
+def _one_block(survey: Survey, entries: float) -> Block | None:
+    """Return all the rows, if they are few enough to skip the machinery of reading on every pass."""
+    source, reader, encoder = survey.source, survey.executor, survey.encoder
+    room = min(max(source.resources.capacity // 16, 2**19), _MOST_IN_ONE_BLOCK)
+    if not isinstance(reader, Reader) or entries > room:
+        return None
+    if isinstance(source, MatrixSource) and not (source.is_sparse or encoder.schema.lacks_means):
+        return encoder.encode(Batch(source.matrix, 0), source)[0]
+    blocks = (
+        list(reader.blocks(encoder, reader.partitions[0])) if len(reader.partitions) == 1 else []
+    )
+    return blocks[0] if len(blocks) == 1 else None
+
+
+class Dataset(NamedTuple):
     n_rows: int
     width: int
     n_dense: int
     n_numeric: int  # the features from here on are category codes
     row_entries: float  # values stored for a mean row
     tally: Tally
-    first_levels: list[int] = field(default_factory=list)  # the first feature of each category
-    executor: Executor | None = None
-    plan: Plan | None = None
+    first_levels: Sequence[int]  # the first feature of each category
+    executor: Executor
+    encoder: Encoder
+    block: Block | None  # all the rows, where they are at hand without the executor
+    threads: int
     holdout: Holdout | None = None
-    block: Block | None = None  # all the rows, where they are at hand without an executor
-    threads: int = 1
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Dataset":
+        source, schema, n_rows = survey.source, survey.encoder.schema, survey.executor.n_rows or 0
+        if isinstance(source, MatrixSource):
+            n_dense = 0 if source.is_sparse else source.width
+            row_entries, first_levels = n_dense or source.matrix.nnz / n_rows, []
+        else:
+            n_dense, row_entries = schema.n_dense, sum(term.row_entries for term in schema.terms)
+            pairs = zip(schema.terms, schema.places, strict=True)
+            first_levels = [int(p.features[0]) for t, p in pairs if t.section is Section.LEVELS]
+        is_shared = n_rows * (row_entries + 4) >= 2**17 and isinstance(survey.executor, Reader)
+        dataset = cls(
+            n_rows,
+            schema.width,
+            n_dense,
+            schema.n_numeric,
+            row_entries,
+            survey.tally,
+            first_levels,
+            survey.executor,
+            survey.encoder,
+            _one_block(survey, n_rows * row_entries),
+            source.resources.threads if is_shared else 1,
+        )
+        if not 0 < dataset.total_weight < math.inf:
+            raise DataError("the sample weights are all zero, or too large to add up")
+        return dataset
 
     @property
     def total_weight(self) -> float:
@@ -71,29 +120,41 @@ class Dataset:
         if self.holdout:
             task = partial(_masked, self.holdout, task)
         if self.block is None:
-            assert self.executor is not None and self.plan is not None
-            return self.executor.fold(self.plan, task)
+            return self.executor.run(Reader.fold, self.encoder, task)
         if (entries := self.n_rows * (self.row_entries + 8)) <= _MOST_UNSHARED:
             return task(self.block)
         shares = 2 * math.ceil(entries / _SHARE_ENTRIES / 2)
         pieces = list(self.block.pieces(-(-self.n_rows // shares)))
         return sum_in_order(lambda piece: (task(piece),), pieces, self.threads)
 
-    def gather(self) -> Block:
-        """Copy all the rows into one block."""
-        return join_blocks(self.map(_copied))
-
     def of_block(self, block: Block) -> "Dataset":
         """Return a dataset of some rows of this one, whose weights stand for all of it."""
         rows = block.rows
-        shape = rows.count, rows.width, rows.n_dense, min(self.n_numeric, rows.width)
-        facts = rows.entries / rows.count, self.tally, self.first_levels
-        return Dataset(*shape, *facts, block=block, threads=self.threads)
+        return self._replace(
+            n_rows=rows.count,
+            width=rows.width,
+            n_dense=rows.n_dense,
+            n_numeric=min(self.n_numeric, rows.width),
+            row_entries=rows.entries / rows.count,
+            block=block,
+            holdout=None,
+        )
 
     def split(self, fraction: float, phase: float) -> tuple["Dataset", "Dataset"]:
         """Return the rows to train on, and those held out."""
         classes, weights, counts, target_sum = self.tally
         share = 1 - fraction
         tally = Tally(classes, weights * share, counts * share, target_sum * share)
-        training = replace(self, tally=tally, holdout=Holdout(fraction, phase))
-        return training, replace(self, holdout=Holdout(fraction, phase, keeps_held_out=True))
+        training = self._replace(tally=tally, holdout=Holdout(fraction, phase))
+        return training, self._replace(holdout=Holdout(fraction, phase, keeps_held_out=True))
+
+    def with_means(self, schema: Schema) -> Schema:
+        """Add the means of the columns that had no nulls, which reading them has summed."""
+        if not schema.lacks_means:
+            return schema
+        sums = self.executor.run(Reader.dense_sums, self.encoder)
+        return schema.with_means(sums[:-1] / sums[-1])
+
+    def require_finite(self) -> None:
+        """Raise for the first NaN or inf, by its place."""
+        self.executor.run(Reader.require_finite, self.encoder)

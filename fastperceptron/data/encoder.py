@@ -1,180 +1,162 @@
-"""Applying an encoding to record batches. Numeric columns with no nulls are not copied."""
+"""Applying a schema to batches. Numeric columns with no nulls are not copied."""
 
-import zlib
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy import ndarray
 
-from ..kernels.hashing import hash_texts
-from ..kernels.sparse import Sparse
-from . import arrow
-from .arrow import CellError
-from .encoding import UNSEEN, CategoryColumn, Encoding, NumberColumn
-from .rows import COLUMN_KINDS, Rows, as_columns, as_sparse, from_scipy, in_row_order, to_scipy
+from ..errors import CellError
+from ..features import arrays
+from ..features.numeric import non_finite_problem
+from ..features.schema import Schema
+from ..features.targets import Targets
+from ..features.term import Features, Rules, Section
+from ..layouts.storage import (
+    COLUMN_KINDS,
+    EMPTY,
+    Sparse,
+    as_columns,
+    as_sparse,
+    from_scipy,
+    in_row_order,
+    to_scipy,
+)
+from ..runtime.threads import Totals
+from ..sources.base import Batch, Source
+from ..sources.memory import columns_of
+from .block import Block
+from .rows import Rows
+
+_KINDS_AND_SIZES = {
+    type_id: (COLUMN_KINDS[dtype], dtype.itemsize)
+    for type_id, dtype in arrays.DTYPES.items()
+    if dtype in COLUMN_KINDS
+}
 
 
-def text_hashes(texts: pa.Array, seed: int) -> ndarray:
-    """Hash an array of large strings."""
-    out = np.empty(len(texts), np.uint64)
-    if len(texts):
-        _, offsets, utf8 = texts.buffers()
-        starts = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-        hash_texts(starts, np.frombuffer(utf8 or b"", np.uint8), seed, out)
-    return out
+def _bytes_of(entries: Sparse | None) -> int:
+    return sum(part.nbytes for part in entries or () if part is not None)
 
 
-def number_table(
-    array: pa.Array, width: int | None, is_list: bool
-) -> tuple[ndarray, ndarray | None]:
-    """Return a number or list column, and its nulls, as (rows, positions)."""
-    if is_list:
-        return arrow.lists(array, width)
-    values, nulls = arrow.numbers(array)
-    return values[:, None], None if nulls is None else nulls[:, None]
+def _dense(parts: Sequence[Any], count: int, is_ours: bool) -> tuple[Any, list[Any], int]:
+    """Return the dense part, what keeps its buffers alive, and how many bytes of those are ours."""
+    if len(parts) == 1 and isinstance(parts[0], ndarray) and parts[0].shape[1] > 1:
+        matrix = in_row_order(parts[0])  # a lone list column, whose rows lie together already
+        is_copy = parts[0].flags.writeable or not np.may_share_memory(matrix, parts[0])
+        return matrix, [], matrix.nbytes * (is_ours or is_copy)
+    addresses: list[int] = []
+    kinds: list[int] = []
+    owners, own_bytes = [], 0
+    for part in parts:
+        if isinstance(part, pa.Array):
+            kind, size = _KINDS_AND_SIZES[part.type.id]
+            addresses.append(part.buffers()[1].address + part.offset * size)
+            kinds.append(kind)
+            own_bytes += count * size * is_ours
+        else:
+            dtype = part.dtype if part.dtype in COLUMN_KINDS else np.dtype(np.float64)
+            part = np.ascontiguousarray(part.T, dtype)
+            addresses += range(part.ctypes.data, part.ctypes.data + part.nbytes, part[0].nbytes)
+            kinds += [COLUMN_KINDS[dtype]] * len(part)
+            own_bytes += part.nbytes
+        owners.append(part)
+    return as_columns(addresses, kinds, count) if kinds else None, owners, own_bytes
 
 
-class Encoder:
-    """`spelling` maps the encoding's column names to the source's.
-
-    `nan_is_null` says what NaN means. With `surveyed`, NaN is sought only where it is flagged.
-    """
-
-    def __init__(
-        self,
-        encoding: Encoding,
-        spelling: dict[str, str],
-        nan_is_null: bool,
-        surveyed: bool = False,
-    ) -> None:
-        self.encoding, self.spelling = encoding, spelling
-        self.nan_is_null = nan_is_null or encoding.missing == "impute"
-        self._seeks_nan = self.nan_is_null and not surveyed
-
-    def rows(self, data: Any) -> tuple[Rows, int, int]:
-        """Return the rows, the bytes that they share with `data`, and the bytes that are new."""
-        if isinstance(data, Rows):
-            tidied = data.owners if isinstance(data.owners, Sparse) else ()
-            return data, 0, sum(part.nbytes for part in tidied if part is not None)
-        arrays = dict(zip(data.schema.names, data.columns, strict=True))
-        dense, owners, shared, fresh = self._dense(arrays, data.num_rows)
-        sparse = self._sparse(arrays, data.num_rows)
-        fresh += sum(part.nbytes for part in sparse or () if part is not None)
-        return Rows(dense, sparse, data.num_rows, self.encoding.width, owners), shared, fresh
-
-    def _read(self, arrays: dict[str, pa.Array], name: str, read: Any, *args: Any) -> Any:
-        try:
-            return read(arrays[self.spelling[name]], *args)
-        except CellError as error:
-            error.column = self.spelling[name]
-            raise
-
-    def _dense(self, arrays: dict[str, pa.Array], count: int) -> tuple[Any, list[Any], int, int]:
-        addresses: list[int] = []
-        kinds: list[int] = []
-        owners: list[Any] = []
-        indicators = []
-        shared = fresh = 0
-
-        def add(table: ndarray) -> int:
-            dtype = table.dtype if table.dtype in COLUMN_KINDS else np.dtype(np.float64)
-            by_column = np.ascontiguousarray(table.T, dtype)
-            start, step = by_column.ctypes.data, count * dtype.itemsize
-            addresses.extend(range(start, start + len(by_column) * step, step))
-            kinds.extend([COLUMN_KINDS[dtype]] * len(by_column))
-            owners.append(by_column)
-            return by_column.nbytes
-
-        for column in self.encoding.numbers:
-            array = arrays[self.spelling[column.name]]
-            native = arrow.NATIVE.get(array.type.id)
-            needs_care = array.null_count or column.flagged or column.width is not None
-            if (
-                native
-                and not needs_care
-                and not (self._seeks_nan and arrow.has_nan(arrow.view(array)))
-            ):
-                addresses.append(array.buffers()[1].address + array.offset * native[1])
-                kinds.append(native[0])
-                owners.append(array)
-                shared += count * native[1]
-                continue
-            table, nulls = self._read(arrays, column.name, self._filled, column)
-            if column.flagged:
-                shape = count, len(column.flagged)
-                flags = np.zeros(shape, bool) if nulls is None else nulls[:, column.flagged]
-                indicators.append(flags.view(np.uint8))
-            elif column.width and len(self.encoding.numbers) == 1:  # its rows lie together already
-                matrix = in_row_order(table)
-                is_shared = nulls is None and arrow.shares_values(array)
-                return matrix, [], matrix.nbytes * is_shared, matrix.nbytes * (not is_shared)
-            fresh += add(table)
-        fresh += sum(map(add, indicators))
-        return as_columns(addresses, kinds, count) if kinds else None, owners, shared, fresh
-
-    def _filled(self, array: pa.Array, column: NumberColumn) -> tuple[ndarray, ndarray | None]:
-        table, nulls = number_table(array, column.width, column.width is not None)
-        if self._seeks_nan or (self.nan_is_null and column.flagged):
-            nulls = arrow.with_nan_as_null(table, nulls)
-        if nulls is None:
-            return table, None
-        self._allow_nulls(nulls)
-        means = np.array(column.means, float)
-        if (unknown := nulls & np.isnan(means)).any():
-            problem = "the value is null or NaN, and the model has no training mean to put there"
-            raise CellError(problem, np.argwhere(unknown)[0, 0])
-        return np.where(nulls, means, table), nulls
-
-    def _allow_nulls(self, nulls: ndarray) -> None:
-        if self.encoding.missing == "error" and nulls.any():
-            raise CellError('the value is null, and missing="error"', np.argwhere(nulls)[0, 0])
-
-    def _categories(self, array: pa.Array) -> tuple[pa.Array, ndarray]:
-        texts, codes = arrow.categories(array, self.nan_is_null)
-        if self.encoding.missing == "error":
-            self._allow_nulls(codes == len(texts))
-        return texts, codes
-
-    def _slots(self, array: pa.Array, column: CategoryColumn) -> ndarray:
-        texts, codes = self._categories(array)
-        texts = pa.concat_arrays([texts, pa.nulls(1, texts.type)])
-        found, unseen = arrow.numbers(pc.index_in(texts, column.level_array, skip_nulls=False))
-        slots = column.slot_array[found if unseen is None else np.where(unseen, -1, found)]
-        return slots.take(codes)
-
-    def _buckets(self, array: pa.Array, name: str) -> ndarray:
-        texts, codes = self._categories(array)
-        seed = zlib.crc32(name.encode())
-        hashes = np.append(text_hashes(texts, seed), np.uint64(seed))  # the last is for null
-        buckets = hashes % np.uint64(self.encoding.n_buckets) + np.uint64(self.encoding.n_numeric)
-        return buckets.astype(np.uint32).take(codes)
-
-    def _codes(self, arrays: dict[str, pa.Array], count: int) -> Sparse | None:
-        encoding = self.encoding
-        slots = [self._read(arrays, name, self._buckets, name) for name in encoding.hashed]
-        slots += [self._read(arrays, c.name, self._slots, c) for c in encoding.categories]
-        if not slots:
-            return None
+def _sparse(schema: Schema, encoded: Sequence[Features], scores: bool) -> Sparse | None:
+    parts, slots, unseen = [], [], schema.width
+    for term, place, features in zip(schema.terms, schema.places, encoded, strict=True):
+        if term.section is Section.SPARSE:
+            starts, indices, values = features.sparse
+            parts.append(as_sparse(starts, indices + place.features.start, values))
+        elif term.section is Section.BUCKETS:
+            slots.append(features.codes + np.uint32(place.features.start))
+        elif term.section is Section.LEVELS:
+            # In training only a row of no weight can be unseen, and any feature will do for it.
+            positions = np.append(place.features, unseen if scores else place.features[0])
+            slots.append(positions.astype(np.uint32).take(features.codes))
+            unseen += 1
+    if slots:
         table = np.stack(slots, axis=1)
-        if table.max() < UNSEEN:
-            starts = np.arange(0, table.size + 1, len(slots), dtype=np.uint32)
-            return as_sparse(starts, table.ravel(), None)
-        seen = table != UNSEEN  # an unseen category adds nothing
-        return as_sparse(
-            np.append(0, seen.sum(axis=1).cumsum()).astype(np.uint32), table[seen], None
-        )
+        starts = np.arange(0, table.size + 1, len(slots), dtype=np.uint32)
+        parts.append(as_sparse(starts, table.ravel(), None))
+    if len(parts) <= 1:
+        return parts[0] if parts else None
+    matrices = [to_scipy(part, unseen) for part in parts]
+    return from_scipy(sum(matrices[1:], matrices[0]).sorted_indices())
 
-    def _sparse(self, arrays: dict[str, pa.Array], count: int) -> Sparse | None:
-        parts, start = [], self.encoding.n_dense if self.encoding.vectors else 0
-        for vector in self.encoding.vectors:
-            entries, _ = self._read(arrays, vector.name, arrow.vectors, vector.width)
-            parts.append(as_sparse(entries.starts, entries.indices + start, entries.values))
-            start += vector.width
-        if codes := self._codes(arrays, count):
-            parts.append(codes)
-        if len(parts) <= 1:
-            return parts[0] if parts else None
-        matrices = [to_scipy(part, self.encoding.width) for part in parts]
-        return from_scipy(sum(matrices[1:], matrices[0]).sorted_indices())
+
+class Encoder(NamedTuple):
+    """Everything that turns a batch into a block."""
+
+    schema: Schema
+    spelling: Mapping[str, str]  # the source's name for each of the schema's columns
+    rules: Rules
+    targets: Targets | None = None
+    scores: bool = False  # give each category's unseen values a feature, after all the others
+    kept: Sequence[str] = ()  # further columns for the batches to hold
+
+    @property
+    def columns(self) -> list[str]:
+        labels = self.targets.columns if self.targets else []
+        return list(dict.fromkeys([*self.spelling.values(), *labels, *self.kept]))
+
+    def _features(self, data: pa.RecordBatch) -> list[Features]:
+        by_name, encoded = dict(zip(data.schema.names, data.columns, strict=True)), []
+        for term in self.schema.terms:
+            name = self.spelling.get(term.column, term.column)
+            try:
+                encoded.append(term.encode(by_name[name], self.rules))
+            except CellError as error:
+                raise error.in_column(name) from None
+        return encoded
+
+    def _rows(self, batch: Batch) -> tuple[Rows, int, Totals]:
+        """Also returns the bytes that are ours, and the counts of null and unseen values."""
+        data, schema = batch.data, self.schema
+        if isinstance(data, Sparse):
+            rows = Rows(None, data, len(data.starts) - 1, schema.width)
+            return rows, _bytes_of(data) if batch.is_ours else 0, Totals()
+        if isinstance(data, ndarray):
+            fills = self.rules.nan_is_null and self.rules.seeks_nan
+            if not (fills and len(schema.terms) == schema.width and arrays.has_nan(data)):
+                return Rows.of_matrix(data), 0, Totals()
+            data = columns_of(data, schema.columns)
+        encoded, counts = self._features(data), Totals()
+        parts = [features.dense for features in encoded if features.dense is not None]
+        parts += [features.indicators for features in encoded if features.indicators is not None]
+        dense, owners, own_bytes = _dense(parts, data.num_rows, batch.is_ours)
+        sparse = _sparse(schema, encoded, self.scores) if schema.width > schema.n_dense else None
+        for column, features in zip(schema.columns, encoded, strict=True):
+            if features.nulls or features.unseen:
+                counts.update(
+                    {(column, "null"): features.nulls, (column, "unseen"): features.unseen}
+                )
+        width = schema.width + len(schema.level_terms) * self.scores
+        rows = Rows(dense, sparse, data.num_rows, width, owners)
+        return rows, own_bytes + _bytes_of(sparse), counts
+
+    def labels(self, data: Any, span: slice) -> tuple[ndarray, ndarray]:
+        return self.targets.read(data, span) if self.targets else (EMPTY, EMPTY)
+
+    def encode(self, batch: Batch, source: Source) -> tuple[Block, Totals]:
+        """Also returns how many values of each column are "null" and "unseen"."""
+        try:
+            rows, own_bytes, counts = self._rows(batch)
+            span = slice(batch.first_row, batch.first_row + rows.count)
+            targets, weights = self.labels(batch.data, span)
+        except CellError as error:
+            raise source.locate(error, batch.first_row) from None
+        if self.targets and (self.targets.columns or self.targets.class_factors is not None):
+            own_bytes += targets.nbytes + weights.nbytes
+        return Block(rows, targets, weights, batch.first_row, own_bytes), counts
+
+    def require_finite(self, block: Block, source: Source) -> None:
+        """Raise for the first NaN or inf in the block, by its place."""
+        if found := block.rows.first_non_finite():
+            row, feature, value = found
+            labels, name = getattr(source, "labels", None), self.schema.feature_name(feature)
+            name = str(labels[feature]) if labels else self.spelling.get(name, name)
+            raise source.locate(CellError(non_finite_problem(value), row, name), block.first_row)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..errors import NonFiniteError
-from ..kernels import dense, sparse
-from ..kernels.coordinates import choose_scaling, finish_moments, merge_moments
+from ..kernels.moments import choose_scaling, finish_moments, merge_moments
+from ..layouts import dense, sparse
 from .block import Block
 from .rows import Rows
 from .scaling import Scaling
@@ -30,7 +30,7 @@ class Moments(NamedTuple):
         return self.table[1]
 
     @property
-    def spread(self) -> ndarray:
+    def deviation(self) -> ndarray:
         """Σ weight·(x − mean)²."""
         return self.table[2]
 
@@ -58,7 +58,7 @@ class Moments(NamedTuple):
 def block_moments(block: Block) -> Moments:
     """Sum about the block's first row, so that offsets do not cancel and constants are exact."""
     rows, weights = block.rows, block.weights
-    weight = float(weights.sum()) if len(weights) else float(rows.count)
+    weight = block.total_weight
     sums = np.zeros((3, rows.width))
     if not weight:
         return Moments(0.0, sums)

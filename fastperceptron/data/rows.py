@@ -7,47 +7,30 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..kernels import blocks, classes, columns, dense, sparse
-from ..kernels.columns import Columns
-from ..kernels.lanes import COLUMN_DTYPES
-from ..kernels.reordered import Reordered
-from ..kernels.sparse import Sparse
+from ..kernels import gradient
+from ..kernels import scores as score_kernels
+from ..layouts import columns, dense, sparse
+from ..layouts.columns import Columns
+from ..layouts.mixed import Mixed
+from ..layouts.operations import Layout
+from ..layouts.reordered import Reordered
+from ..layouts.sparse import Sparse
+from ..layouts.storage import (
+    COLUMN_KINDS,
+    EMPTY,
+    ROW_DTYPES,
+    as_columns,
+    as_sparse,
+    frozen,
+    in_row_order,
+    lies_by_columns,
+    to_scipy,
+)
+from ..simd.lanes import COLUMN_DTYPES
 from .scaling import Scaling
 
-EMPTY = np.empty(0)
-_MANY_OUTPUTS = 5
-COLUMN_KINDS = {dtype: kind for kind, dtype in enumerate(COLUMN_DTYPES)}
-_ITEM_SIZES = np.array([dtype.itemsize for dtype in COLUMN_DTYPES])
 _FITS_FLOAT32 = np.array([np.can_cast(dtype, np.float32) for dtype in COLUMN_DTYPES])
-ROW_DTYPES = frozenset(np.dtype(code) for code in "fdbBhHiIlLqQ")
 _NARROW_DTYPES = frozenset(dtype for dtype in ROW_DTYPES if np.can_cast(dtype, np.float32))
-
-
-def frozen(array: ndarray) -> ndarray:
-    """Return a read-only view. Writable and read-only arrays would each compile a kernel."""
-    if not array.flags.writeable:
-        return array
-    view: Any = array.view()
-    view.setflags(False)  # by keyword, this takes three times as long
-    return view
-
-
-def in_row_order(matrix: ndarray) -> ndarray:
-    """Return the matrix as the dense kernels need it, copying only if it is not."""
-    dtype = matrix.dtype
-    if dtype not in ROW_DTYPES:
-        dtype = np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
-    return frozen(np.ascontiguousarray(matrix, dtype))
-
-
-def as_columns(addresses: Any, kinds: Any, length: int) -> Columns:
-    kinds = np.asarray(kinds, np.int64)
-    return Columns(np.asarray(addresses, np.int64), kinds, _ITEM_SIZES[kinds], length)
-
-
-def as_sparse(starts: ndarray, indices: ndarray, values: ndarray | None) -> Sparse:
-    starts, indices = (frozen(part.view(f"u{part.itemsize}")) for part in (starts, indices))
-    return Sparse(starts, indices, None if values is None else in_row_order(values))
 
 
 @functools.lru_cache(maxsize=2)
@@ -71,7 +54,20 @@ class Rows:
 
     @classmethod
     def of_matrix(cls, matrix: ndarray) -> "Rows":
-        return cls(in_row_order(matrix), None, *matrix.shape)
+        """Wrap a matrix. It is copied only if neither its rows nor its columns are contiguous."""
+        count, width = matrix.shape
+        if not lies_by_columns(matrix):
+            return cls(in_row_order(matrix), None, count, width)
+        addresses = matrix.ctypes.data + np.arange(width) * matrix.strides[1]
+        kinds = np.full(width, COLUMN_KINDS[matrix.dtype])
+        return cls(as_columns(addresses, kinds, count), None, count, width, matrix)
+
+    @property
+    def layout(self) -> Layout:
+        """The rows as kernels take them."""
+        if self.dense is None or self.sparse is None:
+            return self.sparse if self.dense is None else self.dense
+        return Mixed(self.dense, self.sparse)
 
     @property
     def by_columns(self) -> bool:
@@ -160,13 +156,9 @@ class Rows:
         return as_sparse(starts, indices[: starts[-1]], values[: starts[-1]])
 
     def _score_into(self, weights: ndarray, out: ndarray) -> bool:
-        if self.sparse is None and not self.by_columns:
-            if len(weights) >= _MANY_OUTPUTS and self.count >= classes.TURNED_ROWS // 2:
-                turned = np.zeros((self.width, classes.TURNED_ROWS))
-                return classes.scores_by_turning(self.dense, turned, weights, out)
-            tile = self.count if len(weights) == 1 else self.tile
-            return blocks.sign_exact_scores(self.dense, tile or 1, weights, out)
-        return blocks.scores(self.dense, self.sparse, self.tile, weights, out)
+        return score_kernels.scores(
+            self.layout, weights, np.empty((len(weights), self.tile + 1)), out
+        )
 
     def scores(self, weights: ndarray) -> ndarray:
         """Return x·w + b as (outputs, rows). Each sign is that of the score's defining sum."""
@@ -181,7 +173,7 @@ class Rows:
     def norms(self, center: ndarray, factors: ndarray, start: float = 0.0) -> ndarray:
         """Return start + Σⱼ factors[j]·(xⱼ − center[j])² for each row."""
         out = np.full(self.count, start)
-        blocks.norms(self.dense, self.sparse, center, factors, out)
+        score_kernels.norms(self.layout, center, factors, out)
         return out
 
     def squared_lengths(self, start: float) -> ndarray:
@@ -189,9 +181,10 @@ class Rows:
 
     def weighted_sum(self, steps: ndarray) -> ndarray:
         """Return Σ steps[i]·(xᵢ, 1)."""
-        out = np.zeros(self.width + 1)
-        blocks.weighted_sum(self.dense, self.sparse, self.tile, steps, out)
-        return out
+        out = np.zeros((1, self.width + 1))
+        steps = frozen(np.ascontiguousarray(steps))[None]
+        gradient.weighted_sum(self.layout, steps, np.empty((1, self.tile)), out)
+        return out[0]
 
     def gram(self, weights: ndarray) -> ndarray:
         """Return Σ weights[i]·(xᵢ, 1)(xᵢ, 1)ᵀ, in the lower triangle alone."""
@@ -207,10 +200,10 @@ class Rows:
         gram[d] = sums
         return gram[: d + 1, : d + 1]
 
-    def dense_sums(self) -> ndarray:
-        return Rows(self.dense, None, self.count, self.n_dense).weighted_sum(np.ones(self.count))[
-            :-1
-        ]
+    def dense_sums(self, weights: ndarray) -> ndarray:
+        """Return Σ weights[i]·(xᵢ, 1) over the dense part. Empty weights count as ones."""
+        dense = Rows(self.dense, None, self.count, self.n_dense)
+        return dense.weighted_sum(weights if len(weights) else np.ones(self.count))
 
     def to_matrix(self, columns: ndarray | None = None) -> ndarray:
         """Expand rows that `take` made to float64. `columns` must begin with the dense ones."""
@@ -224,12 +217,12 @@ class Rows:
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """Return the row, feature and value of the first NaN or inf."""
-        spoilt = np.flatnonzero(np.isnan(self.scores(np.zeros((1, self.width + 1)))))
-        if not len(spoilt):
+        bad_rows = np.flatnonzero(np.isnan(self.scores(np.zeros((1, self.width + 1)))))
+        if not len(bad_rows):
             return None
-        values = self.take(spoilt[:1]).to_matrix()[0]
+        values = self.take(bad_rows[:1]).to_matrix()[0]
         feature = int(np.flatnonzero(~np.isfinite(values))[0])
-        return int(spoilt[0]), feature, float(values[feature])
+        return int(bad_rows[0]), feature, float(values[feature])
 
 
 class ReorderedRows(Rows):
@@ -238,28 +231,15 @@ class ReorderedRows(Rows):
     __slots__ = ("order", "source")
 
     def __init__(self, source: Rows, order: ndarray) -> None:
-        part = None if source.dense is None else Reordered(source.dense, order)
-        entries: Any = None if source.sparse is None else Reordered(source.sparse, order)
-        super().__init__(part, entries, len(order), source.width)
+        super().__init__(None, None, len(order), source.width)
         self.source, self.order = source, order
+
+    @property
+    def layout(self) -> Layout:
+        return Reordered(self.source.layout, self.order)
 
     def slice(self, start: int, stop: int) -> Rows:
         return ReorderedRows(self.source, self.order[start:stop])
-
-
-def to_scipy(entries: Sparse, width: int) -> Any:
-    """Copy a sparse part to a float64 CSR array."""
-    from scipy.sparse import csr_array
-
-    used = slice(entries.starts[0], entries.starts[-1])
-    indices = entries.indices[used].astype(np.int32)
-    values = np.ones(len(indices)) if entries.values is None else entries.values[used].astype(float)
-    starts = (entries.starts - entries.starts[0]).astype(np.int32)
-    return csr_array((values, indices, starts), shape=(len(starts) - 1, width))
-
-
-def from_scipy(matrix: Any) -> Sparse:
-    return as_sparse(matrix.indptr, matrix.indices, matrix.data)
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:

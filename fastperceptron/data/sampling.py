@@ -1,5 +1,6 @@
 """Random rows from all over the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -65,17 +66,12 @@ class _Draw:
         return self.chances.take(targets)
 
 
-def sample(dataset: Dataset, size: int, seed: int) -> Picked:
-    """Draw about `size` rows, evenly by class so that rare ones appear, weighted to stand for all.
+def sample(dataset: Dataset, size: int, seed: int) -> Callable[[Block], list[Picked]]:
+    """Return a task that draws about `size` rows, weighted to stand for all.
 
-    A row may be drawn twice. If there are no more than `size`, each is returned once, perhaps
-    with no copy.
+    They come evenly by class, so that rare ones appear, and one may be drawn twice. If there are no
+    more than `size`, each is taken once.
     """
-    whole = dataset.block
-    if dataset.n_rows <= size and whole and not dataset.holdout and whole.weights.all():
-        return Picked(whole, np.arange(dataset.n_rows))
     counts = np.maximum(dataset.tally.counts, 1)
     chances = np.minimum(size / len(counts) / counts, 1.0)
-    if dataset.n_rows <= size:
-        chances[:] = 1.0
-    return join_picked(dataset.map(_Draw(chances, seed)))
+    return _Draw(np.ones(len(counts)) if dataset.n_rows <= size else chances, seed)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..kernels import coordinates
+from ..kernels import moments
 
 
 class Scaling(NamedTuple):
@@ -18,11 +18,11 @@ class Scaling(NamedTuple):
 
     def to_raw(self, weights: ndarray) -> ndarray:
         """Express weights, with the intercept last, in the columns' own units."""
-        coordinates.to_raw(weights, self.shift, self.scale, raw := np.empty(weights.shape))
+        moments.to_raw(weights, self.shift, self.scale, raw := np.empty(weights.shape))
         return raw
 
     def from_raw(self, raw: ndarray) -> ndarray:
-        coordinates.from_raw(raw, self.shift, self.scale, weights := np.empty(raw.shape))
+        moments.from_raw(raw, self.shift, self.scale, weights := np.empty(raw.shape))
         return weights
 
     def gradient_from_raw(self, raw: ndarray) -> ndarray:

@@ -1,232 +1,272 @@
-"""What a first look at the columns finds. Findings merge with +, in flat memory."""
+"""The survey: from a source and the user's options to a schema, and a tally of the labels."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy import ndarray
 
-from ..kernels.summation import compensated_sum
-from . import arrow
-from .arrow import CellError, Kind
-from .buffers import from_numpy
-from .encoder import number_table, text_hashes
-from .labels import Tally
-from .rows import frozen
-from .sources.base import Batch, Source
-from .supervision import Supervision
+from .. import limits
+from ..errors import DataError
+from ..features import arrays, choosing, class_weights, growth
+from ..features.category import NumericTextError
+from ..features.choosing import ColumnOptions
+from ..features.kinds import kind_for
+from ..features.labels import Tally, warn_of_case_variants
+from ..features.schema import Schema
+from ..features.targets import Targets
+from ..features.term import Column, LeftOut, Rules, Section, Surveyed, Term
+from ..runtime.threads import Totals
+from ..sources.base import INDEX_PREFIX, Readings, Source
+from ..sources.matrix import MatrixSource
+from .encoder import Encoder
+from .matching import match, with_targets
+from .reader import Executor, Reader
+from .request import Findings, Request
+from .session import Session
 
-FIRST_LOOK_LEVELS = 50_000
-_SKETCH_SIZE = 16_384  # counts distinct values to about 1%
-
-
-class Nulls(NamedTuple):
-    """A numeric column's nulls and sums by position, over the batches that were summed."""
-
-    rows: int
-    counts: ndarray
-    sums: ndarray
-    lost: ndarray  # what rounding took from the sums
-
-    def __add__(self, other: "Nulls") -> "Nulls":  # type: ignore[override]
-        if not (len(self.counts) and len(other.counts)):  # lists that were all null have no width
-            known, blank = (self, other) if len(self.counts) else (other, self)
-            return known._replace(rows=self.rows + other.rows, counts=known.counts + blank.rows)
-        sums = self.sums + other.sums
-        taken = sums - self.sums
-        lost = self.lost + other.lost + ((self.sums - (sums - taken)) + (other.sums - taken))
-        return Nulls(self.rows + other.rows, self.counts + other.counts, sums, lost)
-
-    def means(self) -> list[float | None]:
-        return ((self.sums + self.lost) / np.maximum(self.rows - self.counts, 1)).tolist()
+_FINDINGS_SHARE = 1 / 64  # of the memory limit, for the distinct values that one thread counts
 
 
-class Shape(NamedTuple):
-    """The length of a column's lists or vectors."""
+class Survey(NamedTuple):
+    source: Source
+    executor: Executor
+    encoder: Encoder
+    tally: Tally
+    schema: Schema  # for the model. A matrix's stays so, whatever it then reads
+    moves: growth.Moves | None = None  # of the features that an earlier fit knew
+    class_totals: ndarray | None = None  # the weight of each class so far, where they are balanced
 
-    width: int
-    entries: int
-    first_row: int
+    @property
+    def label(self) -> str | None:
+        """The column that holds the labels."""
+        y = self.encoder.targets and self.encoder.targets.y
+        return y if isinstance(y, str) else None
 
-    def __add__(self, other: "Shape") -> "Shape":  # type: ignore[override]
-        if other.width != self.width:
-            raise CellError(f"the row has {other.width} values, not {self.width}", other.first_row)
-        return self._replace(entries=self.entries + other.entries)
-
-
-class Counter(NamedTuple):
-    """Rows in which an integer column steps by one, except where a file begins."""
-
-    rows: int
-    first: int
-    last: int
-    steps: frozenset[int]
-    begins_file: bool
-
-    def __add__(self, other: "Counter") -> "Counter":  # type: ignore[override]
-        joint = set() if other.begins_file else {other.first - self.last}
-        steps = self.steps | other.steps | joint
-        steps = steps if len(steps) <= 1 else frozenset({0})
-        return self._replace(rows=self.rows + other.rows, last=other.last, steps=steps)
-
-
-@dataclass
-class Levels:
-    """A column's distinct values with their counts. Past `most`, a sample and a sketch remain."""
-
-    most: int
-    texts: list[pa.Array]
-    counts: list[ndarray]
-    nulls: int
-    sketch: ndarray | None = None  # the smallest hashes
-
-    def __add__(self, other: "Levels") -> "Levels":
-        self.nulls += other.nulls
-        if self.sketch is None:
-            self.texts += other.texts
-            self.counts += other.counts
-            # Waiting until the new parts outgrow the merged one keeps the total work linear.
-            if sum(map(len, self.texts)) > 2 * len(self.texts[0]) + 4096:
-                self.settle()
+    def weighing_classes(self, class_weight: Any, earlier_totals: ndarray | None) -> "Survey":
+        """Apply `class_weight`. `earlier_totals` are those of a stream's earlier batches."""
+        if not (class_weight and self.encoder.targets):
+            return self
+        (classes, weights, counts, _), totals = self.tally, None
+        if isinstance(class_weight, str):
+            totals = weights if earlier_totals is None else weights + earlier_totals
+            factors = class_weights.balanced(totals)
         else:
-            self._sketch(other.texts)
-        if other.sketch is not None:
-            self._sketch(self.texts, other.sketch)
-        return self
-
-    def _sketch(self, texts: list[pa.Array], *more: ndarray) -> None:
-        hashes = np.concatenate([*(text_hashes(part, 0) for part in texts), *more])
-        if self.sketch is not None:
-            is_full = len(self.sketch) == _SKETCH_SIZE
-            hashes = np.append(self.sketch, hashes[hashes < self.sketch[-1]] if is_full else hashes)
-        self.sketch = np.unique(hashes)[:_SKETCH_SIZE]
-
-    def settle(self) -> None:
-        merged = pc.dictionary_encode(pa.concat_arrays(self.texts))
-        counts = np.bincount(arrow.view(merged.indices), np.concatenate(self.counts))
-        self.texts, self.counts = [merged.dictionary], [counts]
-        if len(counts) > self.most:
-            self._sketch(self.texts)
-            sample = from_numpy(np.arange(4096))
-            self.texts, self.counts = [merged.dictionary.take(sample)], [counts[:4096]]
-
-    @property
-    def distinct(self) -> int:
-        if self.sketch is None:
-            return len(self.counts[0])
-        return int((len(self.sketch) - 1) * 2.0**64 / float(self.sketch[-1]))
+            factors = class_weights.from_mapping(class_weight, classes)
+        return self._replace(
+            encoder=self.encoder._replace(
+                targets=self.encoder.targets._replace(class_factors=factors)
+            ),
+            tally=Tally(classes, weights * factors, counts * (factors > 0)),
+            class_totals=totals,
+        )
 
 
-@dataclass
-class Survey:
-    """Findings by their class and column. A column with nothing to report has none."""
-
-    tally: Tally | None = None
-    findings: dict[tuple[type, str], Any] = field(default_factory=dict)
-
-    def __add__(self, other: "Survey") -> "Survey":
-        if self.tally is not None and other.tally is not None:
-            self.tally += other.tally
-        for key, finding in other.findings.items():
-            try:
-                self.findings[key] = (
-                    self.findings[key] + finding if key in self.findings else finding
-                )
-            except CellError as error:
-                error.column = key[1]
-                raise
-        return self
+def require_rows(n_rows: int | None) -> int:
+    if not n_rows:
+        raise DataError("the data has no rows: found 0 sample(s), and at least 1 is required")
+    return n_rows
 
 
-@dataclass
-class Request:
-    """What to look at. A `thorough` look sums every batch, and keeps up to `most_levels`."""
+def _connect(
+    session: Session, source: Source, readings: Readings, targets: Targets
+) -> tuple[Source, Executor]:
+    source = source.replayable(every := {**readings, **targets.readings}, readings)
+    session.callback(source.close)
+    executor = session.connect(source, list(every))
+    targets.check_length(require_rows(executor.n_rows))
+    return source, executor
 
-    kinds: dict[str, Kind]
-    nan_is_null: bool
-    supervision: Supervision | None = None
-    thorough: bool = False
-    most_levels: int = FIRST_LOOK_LEVELS
 
-    @property
-    def columns(self) -> list[str]:
-        labels = self.supervision.columns if self.supervision else []
-        return list(dict.fromkeys([*self.kinds, *labels]))
+def _look(executor: Executor, request: Request) -> tuple[Findings, Tally]:
+    found = executor.run(Reader.look, request) if request.columns else Findings()
+    targets = request.targets
+    return found, found[None] if targets.columns else targets.tally(None, slice(0, len(targets.y)))
 
-    def look(self, batch: Batch, source: Source) -> Survey:
-        survey, count = Survey(), batch.data.num_rows
-        if self.supervision:
-            span = slice(batch.first_row, batch.first_row + count)
-            survey.tally = self.supervision.tally(batch.data, span)
-        for name, array in zip(batch.data.schema.names, batch.data.columns, strict=True):
-            if name not in self.kinds:
-                continue
-            try:
-                for finding in self._findings(array, self.kinds[name], batch.first_row, source):
-                    survey.findings[type(finding), name] = finding
-            except CellError as error:
-                error.column = name
-                raise
-        return survey
 
-    def _findings(self, array: pa.Array, kind: Kind, first_row: int, source: Source) -> list[Any]:
-        if kind is Kind.TEXT:
-            return [self._levels(array)]
-        if kind is Kind.VECTOR:
-            entries, width = arrow.vectors(array, None)
-            return [Shape(width, len(entries.indices), first_row)]
-        needs_sum = self.thorough or array.null_count
-        if pa.types.is_floating(array.type) and not needs_sum:  # noqa: SIM102
-            if not (self.nan_is_null and arrow.has_nan(arrow.view(array))):
-                return []
-        findings: list[Any] = []
-        table, nulls = number_table(array, None, kind is Kind.LIST)
-        if self.nan_is_null:
-            nulls = arrow.with_nan_as_null(table, nulls)
-        if kind is Kind.LIST and array.null_count < len(array):
-            findings.append(Shape(table.shape[1], table.size, first_row))
-        if nulls is not None or self.thorough:
-            findings.append(_nulls(table, nulls))
-        elif pa.types.is_integer(array.type) and (
-            counter := _counter(table[:, 0], first_row, source)
+def _concluded(
+    columns: Sequence[Column], conclude: Callable[[Column], Term | LeftOut]
+) -> dict[str, Term | LeftOut]:
+    outcomes, ambiguous = {}, []
+    for column in columns:
+        try:
+            outcomes[column.name] = conclude(column)
+        except NumericTextError as error:
+            ambiguous.append(str(error))
+    if ambiguous:
+        raise DataError(
+            f"text that is nearly all numbers is ambiguous: {', '.join(ambiguous)}. Convert such a "
+            "column to numbers (with nulls for missing values), or name it in categorical= to "
+            "treat its values as categories, or in exclude= to leave it out"
+        )
+    return outcomes
+
+
+def _reasons(outcomes: Mapping[str, Any]) -> dict[str, str]:
+    return {name: why.reason for name, why in outcomes.items() if isinstance(why, LeftOut)}
+
+
+def _frame_schema(source: MatrixSource, targets: Targets, missing: str) -> Schema | None:
+    """Return what a survey of the frame's columns would give, if they are all finite floats."""
+    names = list(map(str, source.labels))
+    if len(set(names)) < len(names) or any(name.startswith(INDEX_PREFIX) for name in names):
+        return None
+    if any(
+        getattr(kind, "kind", None) != "f" for kind in source.frame.dtypes
+    ):  # or they may be ids
+        return None
+    schema = Schema.of_numbers(names, source.named, missing)
+    sums = Reader(source, []).dense_sums(Encoder(schema, {}, Rules(), targets))
+    return schema.with_means(sums[:-1] / sums[-1]) if np.isfinite(sums).all() else None
+
+
+def _of_matrix(source: Source, encoder: Encoder) -> Survey:
+    assert encoder.targets is not None
+    tally = encoder.targets.tally(None, slice(0, require_rows(source.n_rows)))
+    return Survey(source, Reader(source, []), encoder, tally, encoder.schema)
+
+
+def _of_table(
+    session: Session, source: Source, targets: Targets, options: ColumnOptions, is_stream: bool
+) -> Survey:
+    inputs, columns = choosing.choose_columns(
+        source.schema, options, targets.columns, source.index_columns
+    )
+    kinds: dict[str, Any] = {column.name: kind_for(column) for column in columns}
+    readings = {
+        c.name: choosing.reading_for(c) for c in columns if not isinstance(kinds[c.name], LeftOut)
+    }
+    choosing.require_some(len(readings), _reasons(kinds))
+    untyped, (source, executor) = source.schema, _connect(session, source, readings, targets)
+    if source.schema is not untyped:  # it was text
+        columns = [
+            column._replace(type=source.schema.field(column.name).type) for column in columns
+        ]
+        kinds = {column.name: kind_for(column) for column in columns}
+    columns = [column for column in columns if not isinstance(kinds[column.name], LeftOut)]
+
+    surveyed = Surveyed(executor.n_rows or 0, is_stream)
+    nan_is_null = source.nan_is_null or options.missing == "impute"
+    plain = set() if nan_is_null else source.plain_numbers(list(readings))
+    looks = {
+        c.name: kinds[c.name].look
+        for c in columns
+        if kinds[c.name].needs_survey(c, c.name in plain)
+    }
+    n_counted = sum(
+        not arrays.is_number(column.type) or column.is_categorical for column in columns
+    )
+    most_bytes = max(_FINDINGS_SHARE * source.resources.limit / (n_counted or 1), 2**16)
+    found, tally = _look(executor, Request(looks, targets, nan_is_null, most_bytes))
+
+    def needs_second_look(column: Column) -> Any:
+        own = found.get(column.name, Totals())
+        return kinds[column.name].needs_second_look(column, own, surveyed)
+
+    if again := {
+        name: looks[name]
+        for name, is_needed in _concluded(columns, needs_second_look).items()
+        if is_needed
+    }:
+        found.update(
+            executor.run(Reader.look, Request(again, targets, nan_is_null, math.inf, True))
+        )
+    outcomes = kinds | _concluded(
+        columns, lambda c: kinds[c.name].conclude(c, found.get(c.name, Totals()), surveyed)
+    )
+    terms, left_out = (
+        [term for term in outcomes.values() if isinstance(term, Term)],
+        _reasons(outcomes),
+    )
+    choosing.require_some(len(terms), left_out)
+    schema = Schema(
+        terms, inputs, source.named, options.missing, left_out, 0, source.is_text, surveyed.n_rows
+    )
+    limits.refuse_above(limits.MAX_DENSE_FEATURES, schema.n_dense, "dense features")
+    choosing.warn_of(left_out)
+    spelling, rules = {name: name for name in schema.columns}, schema.rules(nan_is_null)
+    encoder = Encoder(
+        schema, spelling, rules._replace(seeks_nan=False), _with_classes(targets, tally)
+    )
+    return Survey(source, executor, encoder, tally, schema)
+
+
+def _with_classes(targets: Targets, tally: Tally) -> Targets:
+    return targets._replace(classes=tally.classes) if targets.classifies else targets
+
+
+def survey(
+    session: Session, source: Source, targets: Targets, options: ColumnOptions, is_stream: bool
+) -> Survey:
+    """Survey the data of a first fit."""
+    if source.n_rows is not None:
+        require_rows(source.n_rows)
+    if isinstance(source, MatrixSource) and options.needs_table:
+        source = source.as_table()
+    source, targets = with_targets(source, targets)
+    schema = None
+    if isinstance(source, MatrixSource):
+        schema = Schema(missing=options.missing, matrix_width=source.width)
+        if source.frame is not None and not (
+            schema := _frame_schema(source, targets, options.missing)
         ):
-            findings.append(counter)
-        return findings
-
-    def _levels(self, array: pa.Array) -> Levels:
-        texts, codes = arrow.categories(array, self.nan_is_null)
-        counts = np.bincount(codes.astype(np.intp, copy=False), minlength=len(texts) + 1)
-        used = np.flatnonzero(counts[:-1])
-        if len(used) < len(texts):
-            texts = texts.take(from_numpy(used))
-        return Levels(self.most_levels, [texts], [counts[used]], int(counts[-1]))
+            source = source.as_table()
+    if schema:
+        found = _of_matrix(source, Encoder(schema, {}, Rules(), targets))
+    else:
+        found = _of_table(session, source, targets, options, is_stream)
+    warn_of_case_variants(found.tally.classes)
+    return found
 
 
-def _nulls(table: ndarray, nulls: ndarray | None) -> Nulls:
-    skipped = np.zeros(table.shape, bool) if nulls is None else nulls
-    columns = np.ascontiguousarray(table.T, np.float64), np.ascontiguousarray(skipped.T)
-    sums = np.array([compensated_sum(frozen(a), b) for a, b in zip(*columns, strict=True)])
-    if not np.isfinite(sums).all():
-        arrow.checked_numbers(table, nulls, nan_is_null=False)
-        raise CellError("the values are too large to add up in float64")
-    counts = np.array([np.count_nonzero(column) for column in columns[1]])
-    return Nulls(len(table), counts, *sums.reshape(-1, 2).T)
+def survey_further(
+    session: Session,
+    source: Source,
+    targets: Targets,
+    known: Schema,
+    model: str,
+    options: ColumnOptions | None,
+) -> Survey:
+    """Survey data for a schema that exists. With `options` it may grow, and with None it scores."""
+    if source.n_rows is not None:
+        require_rows(source.n_rows)
+    source, targets = with_targets(source, targets)
+    source, schema, spelling = match(known, source, targets.columns, model)
+    encoder = Encoder(schema, spelling, schema.rules(source.nan_is_null), targets, options is None)
+    if isinstance(source, MatrixSource):
+        return _of_matrix(source, encoder)
+    readings = {spelling[term.column]: term.reading for term in schema.terms}
+    if options is None:
+        source, executor = _connect(session, source, readings, targets)
+        tally = _look(executor, Request({}, targets, False, 0))[1]
+        return Survey(source, executor, encoder, tally, known)
 
-
-def _counter(values: ndarray, first_row: int, source: Source) -> Counter | None:
-    def begins_file(row: Any) -> bool:
-        place = source.file_of(first_row + row)
-        return place is not None and place[1] == 0
-
-    steps: frozenset[int] = frozenset()
-    if len(values) > 1:
-        step = int(values[1]) - int(values[0])
-        if abs(step) != 1:
-            return None
-        breaks = np.flatnonzero(np.diff(values.astype(np.int64, copy=False)) != step) + 1
-        if not all(map(begins_file, breaks)):
-            return None
-        steps = frozenset({step})
-    return Counter(len(values), int(values[0]), int(values[-1]), steps, begins_file(0))
+    # A column that has held only nulls gets its kind when its values come.
+    open_terms = [t for t in schema.terms if t.section is Section.LEVELS or t.null_share == 1]
+    said = {t.column: choosing.said_of(schema.inputs, options, t.column) for t in open_terms}
+    readings |= {
+        spelling[t.column]: choosing.reading_for(said[t.column])
+        for t in open_terms
+        if t.null_share == 1
+    }
+    source, executor = _connect(session, source, readings, targets)
+    surveyed = Surveyed(executor.n_rows or 0, is_stream=True, earlier_rows=schema.n_rows)
+    columns = [
+        said[t.column]._replace(type=source.schema.field(spelling[t.column]).type)
+        for t in open_terms
+    ]
+    terms = {c.name: growth.retyped(t, c) for t, c in zip(open_terms, columns, strict=True)}
+    looks = {spelling[name]: term.look_further for name, term in terms.items()}
+    request = Request(looks, targets, encoder.rules.nan_is_null, math.inf, is_second=False)
+    found, tally = _look(executor, request)
+    changes = _concluded(
+        columns, lambda c: terms[c.name].grown(c, found.get(spelling[c.name], Totals()), surveyed)
+    )
+    schema, moves = growth.grow(schema, changes, surveyed.n_rows) if changes else (schema, None)
+    choosing.require_some(len(schema.terms), schema.left_out)
+    choosing.warn_of(_reasons(changes))
+    encoder = encoder._replace(
+        schema=schema, spelling={name: spelling[name] for name in schema.columns}
+    )
+    return Survey(source, executor, encoder, tally, known if known.is_matrix else schema, moves)

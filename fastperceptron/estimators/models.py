@@ -5,21 +5,31 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy import ndarray
 
-from ..errors import ModelFileError, ParameterError
-from ..scoring.model import LOGISTIC, PERCEPTRON, REGRESSOR, loss_for
-from ..solvers import gd, narrowing, optimum, rosenblatt, separation, sgd
+from ..data.dataset import Dataset
+from ..errors import ParameterError
+from ..losses.base import Loss
+from ..losses.logistic import LogLoss
+from ..losses.softmax import SoftmaxLoss
+from ..losses.squared import SquaredLoss
+from ..model import container, file, predict
+from ..solvers import narrowing
+from ..solvers.driver import Solver
 from ..solvers.objective import Objective
-from ..solvers.state import Settings, Solver
-from . import model_file
+from ..solvers.optimum import solver as optimum
+from ..solvers.separation import solver as separation
+from ..solvers.state import Settings, State
+from ..solvers.textbook import gd, rosenblatt, sgd
 from .base import Estimator
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(Estimator):
+    _classifies = True
+
     class_weight: Mapping[Any, float] | str | None = None
 
     @property
@@ -32,33 +42,48 @@ class Classifier(Estimator):
         """Return w·x + b for each row, with a column for each class if there are more than two."""
         model = self._fitted.model
         outputs = len(model.weights)
-        return self._outputs(X, model.write_scores, (outputs,) if outputs > 1 else ())
+        shape = (outputs,) if outputs > 1 else ()
+        return predict.collect(model, X, self._resources, model.write_scores, shape)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GradientModel(Estimator):
-    solvers = ("auto", "gd", "sgd")
+    _solvers = ("auto", "gd", "sgd")
 
     C: float | None = None
     l1_ratio: float = 0.0
     batch_size: int = 1
     tol: float | str | None = "auto"
 
-    def _solver(self, classes: ndarray | None, settings: Settings) -> Solver:
-        is_auto = self.solver == "auto"
-        strength = 1 / float(self.C or (1.0 if is_auto and classes is not None else math.inf))
+    @property
+    def _strength(self) -> float:
+        default = 1.0 if self.solver == "auto" and self._classifies else math.inf
+        return 1 / float(self.C or default)
+
+    @property
+    def _is_unpenalised(self) -> bool:
+        return not self._strength
+
+    def _check_params(self, client: Any = None) -> None:
+        super()._check_params(client)
+        if self.l1_ratio and self.C is None and not self._strength:
+            raise ParameterError("l1_ratio shares out a penalty, and there is none: set C too")
+
+    def _solver(self, dataset: Dataset, state: State, settings: Settings) -> Solver:
+        is_auto, l1_ratio = self.solver == "auto", float(self.l1_ratio)
         tol = (1e-8 if is_auto else 1e-4) if isinstance(self.tol, str) else self.tol
         settings = settings._replace(
-            l1=strength * float(self.l1_ratio),
-            l2=strength * (1 - float(self.l1_ratio)),
             batch_size=int(self.batch_size),
-            tol=None if settings.streaming else tol,
+            tol=None if settings.is_stream else tol,
             refines=isinstance(self.tol, str),
         )
-        objective = Objective(loss_for(classes), settings.fit_intercept, settings.l1, settings.l2)
-        if is_auto and not settings.streaming:
-            return partial(narrowing.solve, partial(optimum.solve, objective, settings))
-        return partial((gd if self.solver == "gd" else sgd).solve, objective, settings)
+        loss = self._loss(dataset.tally.classes)
+        assert loss is not None
+        penalties = self._strength * l1_ratio, self._strength * (1 - l1_ratio)
+        objective = Objective(loss, settings.fit_intercept, *penalties)
+        if is_auto and not settings.is_stream:
+            return narrowing.solve(partial(optimum.solve, objective, settings), dataset, state)
+        return (gd if self.solver == "gd" else sgd).solve(objective, settings, dataset, state)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -72,25 +97,29 @@ class Perceptron(Classifier):
     'separated'
     """
 
-    kind: ClassVar[str] = PERCEPTRON
-    solvers = ("auto", "rosenblatt")
-    default_classes = (-1, 1)
+    _kind = "Perceptron"
+    _solvers = ("auto", "rosenblatt")
+    _default_classes = (-1, 1)
 
     average: bool = False
 
     @property
     def witness_class_(self) -> Any:
         """The class that `witness_` shows to be inseparable from the rest."""
-        number = self._fitted.run.state.witness_class
-        return None if number is None else self.classes_[number]
+        witness = self._fitted.run.state.witness
+        return self.classes_[witness.positive] if witness else None
 
-    def _solver(self, classes: ndarray | None, settings: Settings) -> Solver:
+    @classmethod
+    def _loss(cls, classes: ndarray | None) -> None:
+        return None
+
+    def _solver(self, dataset: Dataset, state: State, settings: Settings) -> Solver:
         if self.solver == "rosenblatt":
             settings = settings._replace(learning_rate=settings.learning_rate or 1.0)
-        elif not settings.streaming:
-            return partial(narrowing.solve, partial(separation.solve, settings))
+        elif not settings.is_stream:
+            return narrowing.solve(partial(separation.solve, settings), dataset, state)
         average = bool(self.average) or self.solver == "auto"
-        return partial(rosenblatt.solve, settings._replace(average=average))
+        return rosenblatt.solve(settings._replace(average=average), dataset, state)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -105,16 +134,24 @@ class LogisticPerceptron(Classifier, GradientModel):
     0.9999832986
     """
 
-    kind: ClassVar[str] = LOGISTIC
-    default_classes = (0, 1)
+    _kind = "LogisticPerceptron"
+    _default_classes = (0, 1)
+
+    @classmethod
+    def _loss(cls, classes: ndarray | None) -> Loss:
+        return SoftmaxLoss() if classes is not None and len(classes) > 2 else LogLoss()
 
     def predict_proba(self, X: Any) -> ndarray:
         """Return a column for each of `classes_`."""
-        return self._outputs(X, self._fitted.model.write_probabilities, self.classes_.shape)
+        model = self._fitted.model
+        assert model.loss is not None
+        return predict.collect(model, X, self._resources, model.loss.link, self.classes_.shape)
 
     def predict_log_proba(self, X: Any) -> ndarray:
         """Return the logarithms, accurate even where a probability rounds to 0 or 1."""
-        return self._outputs(X, self._fitted.model.write_log_probabilities, self.classes_.shape)
+        model = self._fitted.model
+        assert model.loss is not None
+        return predict.collect(model, X, self._resources, model.loss.log_link, self.classes_.shape)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -125,16 +162,28 @@ class PerceptronRegressor(GradientModel):
     array([2.])
     """
 
-    kind: ClassVar[str] = REGRESSOR
+    _kind = "PerceptronRegressor"
+
+    @classmethod
+    def _loss(cls, classes: ndarray | None) -> Loss:
+        return SquaredLoss()
+
+
+_ESTIMATORS: dict[str, type[Estimator]] = {
+    kind._kind: kind for kind in (Perceptron, LogisticPerceptron, PerceptronRegressor)
+}
+
+
+def _loss_of(kind: str, classes: ndarray | None) -> Loss | None:
+    if kind not in _ESTIMATORS or _ESTIMATORS[kind]._classifies != (classes is not None):
+        raise ValueError(f"unknown kind of model {kind!r}")
+    return _ESTIMATORS[kind]._loss(classes)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote, or a checkpoint. No code in the file is ever run."""
-    fitted, params = model_file.read(path)
-    kinds = {kind.kind: kind for kind in (Perceptron, LogisticPerceptron, PerceptronRegressor)}
-    try:
-        estimator = kinds[fitted.model.kind]().set_params(**params)
-    except ParameterError as error:
-        raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from None
-    fitted.fingerprint, estimator._result = None, fitted
+    fitted, params = file.read(path, _loss_of)
+    with container.blaming(path):
+        estimator = _ESTIMATORS[fitted.model.kind]().set_params(**params)
+    estimator._result = fitted
     return estimator

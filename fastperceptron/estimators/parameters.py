@@ -9,12 +9,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data.limits import MAX_HASH_BITS
-from ..data.names import listing
-from ..data.planning import ColumnOptions
-from ..data.resources import Resources
+from ..data.dataset import Dataset
+from ..data.session import Session
 from ..errors import ParameterError
+from ..features.choosing import ColumnOptions
+from ..limits import MAX_HASH_BITS
+from ..losses.base import Loss
+from ..names import listing
+from ..runtime.resources import Resources
+from ..solvers.driver import Solver
+from ..solvers.state import Settings, State
 
+_TEXTBOOK_PASSES = 1000
+_AUTO_PASSES = 10_000
 Rule = tuple[Callable[[Any], bool], str]
 
 
@@ -81,7 +88,9 @@ _RULES: dict[str, Rule] = {
 class Parameters:
     """Parameters are stored as given, and checked when they are used."""
 
-    solvers: ClassVar[tuple[str, ...]]
+    _kind: ClassVar[str]  # its name in a model file, which a subclass keeps
+    _classifies: ClassVar[bool] = False
+    _solvers: ClassVar[tuple[str, ...]]
 
     solver: str = "auto"
     max_iter: int | None = None
@@ -127,14 +136,50 @@ class Parameters:
         shown = (f"{k}={v!r}" for k, v in changed if repr(v) != repr(getattr(type(self), k)))
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _check_params(self) -> None:
+    def _check_params(self, client: Any = None) -> None:
         for name, value in self._changed_params().items():
-            rule = _one_of(*self.solvers) if name == "solver" else _RULES.get(name)
+            rule = _one_of(*self._solvers) if name == "solver" else _RULES.get(name)
             if rule and not rule[0](value):
                 raise ParameterError(f"{name} must be {rule[1]}: {value!r}")
+        if client is not None and self.solver in ("rosenblatt", "sgd"):
+            raise ParameterError(
+                f"solver={self.solver!r} is sequential: each step needs the one before, so it "
+                'cannot be shared between workers. Use solver="auto" with a client'
+            )
 
     def _resources(self) -> Resources:
         return Resources(self.memory_limit, self.n_jobs)
+
+    def _session(self, client: Any = None) -> Session:
+        if client is None:
+            return Session(self._resources())
+        from ..data.cluster import ClusterSession
+
+        return ClusterSession(self._resources(), client)
+
+    @classmethod
+    def _loss(cls, classes: np.ndarray | None) -> Loss | None:
+        raise NotImplementedError
+
+    def _solver(self, dataset: Dataset, state: State, settings: Settings) -> Solver:
+        raise NotImplementedError
+
+    def _settings(self, seed: int, is_stream: bool) -> Settings:
+        rate = None if isinstance(self.learning_rate, str) else float(self.learning_rate)
+        return Settings(seed, bool(self.shuffle), bool(self.fit_intercept), rate, is_stream)
+
+    @property
+    def _max_passes(self) -> int:
+        return self.max_iter or (_AUTO_PASSES if self.solver == "auto" else _TEXTBOOK_PASSES)
+
+    @property
+    def _asks_for_all_passes(self) -> bool:
+        return self.solver != "auto" and bool(self.max_iter or getattr(self, "tol", 0) is None)
+
+    @property
+    def _is_unpenalised(self) -> bool:
+        """Say whether this minimises a loss with no penalty."""
+        return False
 
     def _column_options(self) -> ColumnOptions:
         bits = None if self.hash_bits is None else int(self.hash_bits)

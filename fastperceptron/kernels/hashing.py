@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray, uint64
 
-from .jit import inlined, kernel
+from ..simd.jit import inlined, kernel
 
 _GOLDEN = uint64(0x9E3779B97F4A7C15)
 

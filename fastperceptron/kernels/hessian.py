@@ -4,8 +4,8 @@ import math
 
 from numpy import ndarray
 
-from .jit import kernel
-from .summation import dot_first
+from ..simd.jit import kernel
+from ..simd.sums import dot_first
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from numpy import ndarray
 
-from .jit import kernel
+from ..simd.jit import kernel
 
 
 @kernel

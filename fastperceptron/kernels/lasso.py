@@ -4,8 +4,8 @@ import math
 
 from numpy import ndarray
 
-from .jit import kernel
-from .layouts import add_row
+from ..layouts.operations import add_row
+from ..simd.jit import kernel
 
 
 @kernel

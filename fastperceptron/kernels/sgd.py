@@ -1,28 +1,39 @@
-"""Stochastic gradient steps, per sample and per mini-batch."""
+"""Stochastic gradient descent. For each row x in turn, or as a mean over each mini-batch:
+
+z = w·x + b        w −= rate·slope(z)·x        b −= rate·slope(z)
+"""
 
 import math
 from typing import Any, NamedTuple
 
 from numpy import ndarray
 
-from .blocks import add_range, tile_slopes, weigh
-from .jit import inlined, kernel
-from .layouts import Part, add_row, add_then_dot, fetch_ahead, squared_length
-from .losses import pointwise
-from .summation import sum_first
+from ..layouts.operations import (
+    Layout,
+    add_row,
+    add_then_dot,
+    fetch_row,
+    rows_ahead,
+    squared_length,
+)
+from ..layouts.sparse import Sparse
+from ..losses.base import value_and_slope
+from ..simd.jit import inlined, kernel
+from ..simd.sums import sum_first
+from .gradient import Tile, add_tile, differentiate_tile, weigh
 
 
 class Schedule(NamedTuple):
-    """The step size, and the upkeep of all the weights that is due every `period` steps.
+    """The step size, and a sweep of all the weights every `period` steps, to penalise and average.
 
-    Upkeep costs time for every feature, so on wide sparse data it comes once in many steps.
+    A sweep costs time for every feature, so on wide sparse data it comes once in many steps.
     """
 
     rate: float
     max_rate: float
     decay: float  # the rate at step t is rate / √(1 + decay·t)
     bias_input: float
-    period: int  # 0: no upkeep
+    period: int  # 0: no sweeps
     l1: float  # the penalties for one step, on the raw weights
     l2: float
     scale: ndarray  # from these weights to the raw ones; empty if they are raw
@@ -41,12 +52,12 @@ def _rate_at(schedule: Schedule, step: int) -> float:
 
 
 @inlined
-def _steps_to_upkeep(schedule: Schedule, step: int) -> int:
+def _steps_to_sweep(schedule: Schedule, step: int) -> int:
     return schedule.period - step % schedule.period if schedule.period else 1 << 62
 
 
 @kernel
-def upkeep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) -> None:
+def sweep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) -> None:
     """Take the penalty's proximal step for the period ending at `step`, and update the average."""
     rate = _rate_at(schedule, step - 1) * schedule.period
     l1, l2, scale = rate * schedule.l1, rate * schedule.l2, schedule.scale
@@ -64,22 +75,19 @@ def upkeep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) ->
 
 
 @inlined
-def _row_rate(
-    rate: float, dense: Part, sparse: Part, row_weights: ndarray, curvature: float, i: int
-) -> float:
+def _row_rate(rate: float, rows: Layout, row_weights: ndarray, curvature: float, i: int) -> float:
     """Cap the rate where it would fit the row outright, so that no outlier can overshoot."""
     if len(row_weights):
         rate *= row_weights[i]
     if not curvature:
         return rate
-    return min(rate, 1 / (curvature * (1.0 + squared_length(dense, i) + squared_length(sparse, i))))
+    return min(rate, 1 / (curvature * (1.0 + squared_length(rows, i))))
 
 
 @kernel
 def per_sample(
     loss: Any,
-    dense: Part,
-    sparse: Part,
+    rows: Layout,
     targets: ndarray,
     row_weights: ndarray,
     schedule: Schedule,
@@ -94,30 +102,30 @@ def per_sample(
     w = weights[0]
     summed, start = 0.0, 0
     while start < len(targets):
-        due = _steps_to_upkeep(schedule, step + start)
+        due = _steps_to_sweep(schedule, step + start)
         stop = min(start + due, len(targets))
         rate = _rate_at(schedule, step + start)
         b, change = w[-1], 0.0
         for i in range(start, stop):
-            fetch_ahead(dense, sparse, i)
-            row_rate = _row_rate(rate, dense, sparse, row_weights, schedule.curvature, i)
-            added = max(i - 1, start)  # each step is taken while the next row is scored
-            z = add_then_dot(sparse, added, change, i, w, b)
-            z = add_then_dot(dense, added, change, i, w, z)
-            value, change = pointwise(loss, 0, targets[i], z, -row_rate)
+            fetch_row(rows, i + rows_ahead(rows))
+            row_rate = _row_rate(rate, rows, row_weights, schedule.curvature, i)
+            # The last row's w += change·x is done while this row is scored.
+            z = add_then_dot(rows, max(i - 1, start), change, i, w, b)
+            value, change = value_and_slope(loss, 0, targets[i], z, -row_rate)
             b += change * schedule.bias_input
             summed += (value + 0.0 * z) * (row_weights[i] if len(row_weights) else 1.0)
-        add_row(dense, stop - 1, change, w)
-        add_row(sparse, stop - 1, change, w)
+        add_row(rows, stop - 1, change, w)
         w[-1] = b
         if stop - start == due:
-            upkeep(schedule, step + stop, weights, average)
+            sweep(schedule, step + stop, weights, average)
         start = stop
     return summed
 
 
 @inlined
-def _copy_used(sparse: Part, start: int, stop: int, source: ndarray, target: ndarray) -> None:
+def _copy_used(
+    sparse: Sparse | None, start: int, stop: int, source: ndarray, target: ndarray
+) -> None:
     if sparse is not None:
         for k in range(sparse.starts[start], sparse.starts[stop]):
             target[sparse.indices[k]] = source[sparse.indices[k]]
@@ -126,8 +134,7 @@ def _copy_used(sparse: Part, start: int, stop: int, source: ndarray, target: nda
 @kernel
 def per_batch(
     loss: Any,
-    dense: Part,
-    sparse: Part,
+    rows: Layout,
     targets: ndarray,
     row_weights: ndarray,
     schedule: Schedule,
@@ -137,37 +144,35 @@ def per_batch(
     batch_size: int,
     filled: int,
     n_dense: int,
+    sparse: Sparse | None,
     pending: ndarray,
-    scratch: ndarray,
+    tile: Tile,
 ) -> float:
     """w −= rate·mean(slope·x) for each batch. Returns the sum of the losses met on the way.
 
     Rows are scored with `weights` and added to `pending`, which replaces them when a batch is full.
     The first batch already holds `filled` rows, and the last may stay open for the next call.
+    `n_dense` and `sparse` say which weights the rows can have changed.
     """
-    outputs, tile = len(weights), scratch.shape[1]
-    summed, start = 0.0, 0
+    outputs, summed, start = len(weights), 0.0, 0
     while start < len(targets):
-        count = min(tile, batch_size - filled, len(targets) - start)
+        count = min(len(tile.losses), batch_size - filled, len(targets) - start)
         stop = start + count
-        tile_slopes(loss, dense, sparse, start, stop, targets, weights, scratch)
-        weigh(scratch[outputs], row_weights[start:stop])
-        summed += sum_first(scratch[outputs], count)
+        differentiate_tile(loss, rows, start, stop, targets, weights, tile)
+        weigh(tile.losses, row_weights[start:stop])
+        summed += sum_first(tile.losses, count)
         rate = _rate_at(schedule, step)
-        factors = scratch[outputs]
         for k in range(count):
-            own = _row_rate(rate, dense, sparse, row_weights, schedule.curvature, start + k)
-            factors[k] = -own / batch_size
-        for output in range(outputs):
-            w = pending[output]
-            weigh(scratch[output], factors[:count])
-            w[-1] += schedule.bias_input * add_range(dense, sparse, start, stop, scratch[output], w)
+            row_rate = _row_rate(rate, rows, row_weights, schedule.curvature, start + k)
+            for output in range(outputs):
+                tile.slopes[output, k] *= -row_rate / batch_size
+        add_tile(rows, start, stop, tile.slopes, schedule.bias_input, pending)
         start, filled = stop, filled + count
         if filled == batch_size:
-            swept = _steps_to_upkeep(schedule, step) == 1
+            swept = _steps_to_sweep(schedule, step) == 1
             step, filled = step + 1, 0
             if swept:
-                upkeep(schedule, step, pending, average)
+                sweep(schedule, step, pending, average)
             everything = swept or stop < batch_size
             for output in range(outputs):
                 source, target = pending[output], weights[output]

@@ -2,79 +2,49 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from ..data.block import Block
-from ..data.dataset import Dataset
-from ..data.labels import Tally
-from ..data.rows import EMPTY
 from ..errors import NonFiniteError
-from ..kernels.blocks import loss_and_gradient
-from ..kernels.losses import LogLoss, Loss, SoftmaxLoss, SquaredLoss
-from ..kernels.summation import weight_norms
+from ..features.labels import Tally
+from ..kernels.gradient import Tile, loss_and_gradient
+from ..layouts.storage import EMPTY
+from ..losses.base import Loss
+from ..simd.sums import weight_norms
+from .driver import Pass
 
 Probe = Callable[[Block, ndarray, ndarray], Any]  # of a block, the weights and the rows' curvatures
-
-_MOST_CURVATURE = {LogLoss: 0.25, SoftmaxLoss: 0.5, SquaredLoss: 1.0}
-
-
-def positives(n_classes: int) -> ndarray:
-    """Return the class that each output of a one-vs-rest model stands for."""
-    return np.arange(1, 2) if n_classes == 2 else np.arange(n_classes)
-
-
-def most_curvature(loss: Loss) -> float:
-    return _MOST_CURVATURE[type(loss)]
-
-
-def best_intercepts(loss: Loss, tally: Tally) -> ndarray:
-    """Return the optimum of a model with no features."""
-    total = tally.weights.sum()
-    if isinstance(loss, SquaredLoss):
-        return np.array([tally.target_sum / total])
-    shares = np.minimum(np.maximum(tally.weights / total, 1e-12), 1 - 1e-12)
-    if isinstance(loss, SoftmaxLoss):
-        return np.log(shares) - np.log(shares).mean()
-    return np.log(shares / (1 - shares))[loss.positives]
 
 
 class Evaluation(NamedTuple):
     loss: float  # summed over the rows, without the penalty
-    doubtful: int  # rows that may be misclassified
+    n_unsure: int  # rows that may be misclassified
     weight: float
     gradient: ndarray
-    curvature: Any  # what the probe found
+    probed: Any
 
     def __add__(self, other: "Evaluation") -> "Evaluation":  # type: ignore[override]
-        curvature = None if self.curvature is None else self.curvature + other.curvature
-        sums = self.loss + other.loss, self.doubtful + other.doubtful, self.weight + other.weight
-        return Evaluation(*sums, self.gradient + other.gradient, curvature)
+        probed = None if self.probed is None else self.probed + other.probed
+        sums = self.loss + other.loss, self.n_unsure + other.n_unsure, self.weight + other.weight
+        return Evaluation(*sums, self.gradient + other.gradient, probed)
 
 
-@dataclass
-class _Evaluate:
-    loss: Loss
-    weights: ndarray
-    probe: Probe | None
-
-    def __call__(self, block: Block) -> Evaluation:
-        rows, weights = block.rows, self.weights
-        gradient = np.zeros(weights.shape)
-        curvatures = np.empty(rows.count) if self.probe else EMPTY
-        scratch = np.empty((len(weights) + 2, rows.tile))
-        summed, doubtful = loss_and_gradient(
-            self.loss, rows.dense, rows.sparse, block.targets, block.weights,
-            weights, scratch, gradient, curvatures,
-        )  # fmt: skip
-        if not math.isfinite(summed):
-            raise NonFiniteError
-        weight = float(block.weights.sum()) if len(block.weights) else rows.count
-        found = self.probe(block, weights, curvatures) if self.probe else None
-        return Evaluation(summed, doubtful, weight, gradient, found)
+def evaluate(loss: Loss, weights: ndarray, probe: Probe | None, block: Block) -> Evaluation:
+    rows, gradient = block.rows, np.zeros(weights.shape)
+    curvatures = np.empty(rows.count) if probe else EMPTY
+    tile = Tile.of_shape(len(weights), rows.tile)
+    data = rows.layout, block.targets, block.weights
+    summed, n_unsure = loss_and_gradient(
+        loss, *data, weights, loss.boundary, tile, gradient, curvatures
+    )
+    if not math.isfinite(summed):
+        raise NonFiniteError
+    probed = probe(block, weights, curvatures) if probe else None
+    return Evaluation(summed, n_unsure, block.total_weight, gradient, probed)
 
 
 class Objective(NamedTuple):
@@ -96,15 +66,16 @@ class Objective(NamedTuple):
         absolute, squared = weight_norms(weights, factors)
         return self.l1 * absolute + 0.5 * l2 * squared
 
-    def evaluate(
-        self, dataset: Dataset, weights: ndarray, probe: Probe | None = None
-    ) -> Evaluation:
-        """Make one pass. The result leaves the penalty out."""
-        return dataset.map(_Evaluate(self.loss, weights, probe))
+    def pass_at(self, weights: ndarray, probe: Probe | None = None) -> Pass:
+        """Ask for an `Evaluation`, which leaves the penalty out."""
+        return Pass(partial(evaluate, self.loss, weights, probe))
+
+    def best_intercepts(self, tally: Tally) -> ndarray:
+        return self.loss.best_constant(tally.weights, tally.target_sum)
 
     def separates(self, evaluation: Evaluation) -> bool:
         """Say whether every row is right and nothing holds the weights back: no optimum exists."""
-        return not (evaluation.doubtful or self.is_penalised or isinstance(self.loss, SquaredLoss))
+        return not (evaluation.n_unsure or self.is_penalised)
 
     def figures(self, loss: float, weight: float, weights: ndarray) -> dict[str, float]:
         return {"loss": loss / weight, "objective": (loss + self.penalty(weights)) / weight}

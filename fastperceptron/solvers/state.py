@@ -1,13 +1,13 @@
-"""What passes between a solver and whoever runs it."""
+"""What a solver is given, and all that it needs to carry on, bit for bit."""
 
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from ..data.dataset import Dataset
+from ..features.growth import Moves
 
 
 class Settings(NamedTuple):
@@ -17,51 +17,84 @@ class Settings(NamedTuple):
     shuffle: bool
     fit_intercept: bool
     learning_rate: float | None  # None: chosen from the data
+    is_stream: bool = False  # the data is one batch of many
     average: bool = False
-    l1: float = 0.0  # the objective is Σ loss + l1·‖w‖₁ + ½·l2·‖w‖²
-    l2: float = 0.0
     batch_size: int = 1
     tol: float | None = None  # None: never stop
     refines: bool = False  # go past `tol` where passes are cheap
-    streaming: bool = False  # the data is one batch of many
 
 
-@dataclass
-class State:
-    """All that a solver needs to carry on, bit for bit."""
+class Lagged(NamedTuple):
+    """The averaged perceptron. The mean of its weights over T steps is current − lag / T."""
+
+    current: ndarray
+    lag: ndarray
+
+
+class Averaged(NamedTuple):
+    """SGD at the automatic rate."""
+
+    current: ndarray
+    average: ndarray
+
+
+class LastDescent(NamedTuple):
+    """Gradient descent's best point so far, in standard coordinates."""
+
+    origin: ndarray
+    gradient: ndarray
+    rate: float  # for the next step from there
+    max_rate: float
+    loss: float
+    objective: float
+
+
+class RunningMoments(NamedTuple):
+    table: ndarray  # rows of each column's non-zero weight, mean, squared deviation and scale
+    weight: float
+    rows: float
+
+
+class Plateau(NamedTuple):
+    best: float = math.inf  # the objective to beat
+    stalls: int = 0
+
+
+class Witness(NamedTuple):
+    rows: ndarray
+    positive: int  # the class that they show to be inseparable from the rest
+
+
+Iterates = Lagged | Averaged | LastDescent
+
+
+def map_arrays(iterates: Any, change: Callable[[ndarray], ndarray]) -> Any:
+    """Change each array of some iterates, all of which are laid out like the weights."""
+    if iterates is None:
+        return None
+    return iterates._make(change(v) if isinstance(v, ndarray) else v for v in iterates)
+
+
+class State(NamedTuple):
+    """Solvers replace these arrays, and never write into them."""
 
     weights: ndarray  # (outputs, features + 1) in the columns' own units, the intercept last
     passes: int = 0
     steps: int = 0
     updates: int = 0
-    # Iterates and averages, laid out like `weights`.
-    iterates: dict[str, ndarray] = field(default_factory=dict)
-    # The columns' running moments: rows of non-zero weight, mean, spread and scale.
-    columns: ndarray | None = None
-    scalars: dict[str, float] = field(default_factory=dict)
-    witness: ndarray | None = None
-    witness_class: int | None = None
+    iterates: Iterates | None = None
+    moments: RunningMoments | None = None
+    plateau: Plateau = Plateau()
+    witness: Witness | None = None
 
-    def copy(self) -> "State":
-        """Copy all but the witness. Solvers replace arrays and never write into them."""
-        counts = self.passes, self.steps, self.updates
-        return State(self.weights, *counts, dict(self.iterates), self.columns, dict(self.scalars))
-
-    def widen(self, width: int) -> None:
-        """Append features with zero weights."""
-        known = self.weights.shape[1] - 1
-        if width > known:
-            places = np.full(width - known, known)
-            self.weights = np.insert(self.weights, places, 0.0, axis=1)
-            self.iterates = {k: np.insert(v, places, 0.0, axis=1) for k, v in self.iterates.items()}
-            if self.columns is not None:
-                self.columns = np.insert(self.columns, places, [[0.0], [0.0], [0.0], [1.0]], axis=1)
-
-
-class Report(NamedTuple):
-    figures: dict[str, Any]  # a row of the history
-    verdict: str | None = None  # set when the solver is done
-
-
-Reports = Generator[Report, None, None]  # one after each pass
-Solver = Callable[[Dataset, State], Reports]
+    def moved(self, moves: Moves) -> "State":
+        """Follow a schema that has grown. New features have zero weights."""
+        moments = self.moments
+        if moments:
+            unseen = np.array([[0.0], [0.0], [0.0], [1.0]])
+            moments = moments._replace(table=moves.applied(moments.table, unseen))
+        return self._replace(
+            weights=moves.applied_to_weights(self.weights),
+            iterates=map_arrays(self.iterates, moves.applied_to_weights),
+            moments=moments,
+        )

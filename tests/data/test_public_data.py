@@ -36,8 +36,8 @@ def test_real_sets(name, public):
 
 def test_the_textbook_loop_on_sonar(public):
     model = fp.Perceptron(solver="rosenblatt", shuffle=False, max_iter=300_000)
-    frame = pd.read_csv(public / "real" / "sonar.csv", header=None, float_precision="round_trip")
-    model.fit(frame.iloc[:, :60].to_numpy(), frame[60])
+    frame = pd.read_csv(public / "real" / "sonar.csv", header=None, dtype=str)
+    model.fit(frame.iloc[:, :60].to_numpy(float), frame[60])
     assert (model.n_iter_, model.intercept_[0]) == (275_227, 219)
 
 

@@ -1,10 +1,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastperceptron as fp
 
-from ..samples import AND, G, noisy, run_python, weights
+from ..samples import AND, G, noisy, weights
 
 ALL_SOLVERS = [
     *(fp.Perceptron(solver=solver, max_iter=50) for solver in ("auto", "rosenblatt")),
@@ -51,15 +54,40 @@ def test_inside_scikit_learns_tools():
     np.testing.assert_array_equal(copy.predict_proba(X), search.predict_proba(X))
 
 
-def test_silent_and_needs_no_optional_library():
-    script = """
-        import sys
-        sys.modules.update(dict.fromkeys(["sklearn", "pandas", "matplotlib", "duckdb", "dask"]))
-        sys.stderr = sys.stdout
-        import fastperceptron as fp
-        fp.LogisticPerceptron().fit([[0.0], [1.0]], ["a", "b"]).predict([[1.0]])
-    """
-    assert run_python(script) == ""
+def test_metadata_routing_carries_weights(rng):
+    (X, y), row_weights = noisy(300, 3), rng.random(300) ** 4
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert make_pipeline(fp.LogisticPerceptron()).fit(X, y).score(X, y) > 0.6
+        with pytest.raises(UnsetMetadataPassedError):
+            make_pipeline(fp.LogisticPerceptron()).fit(X, y, sample_weight=row_weights)
+        model = (
+            fp.LogisticPerceptron()
+            .set_fit_request(sample_weight="w")
+            .set_score_request(sample_weight=True)
+        )
+        pipeline = clone(make_pipeline(model)).fit(X, y, w=row_weights)
+        direct = fp.LogisticPerceptron().fit(X, y, row_weights)
+        np.testing.assert_array_equal(weights(pipeline[0]), weights(direct))
+        assert pipeline.score(X, y, sample_weight=row_weights) == direct.score(X, y, row_weights)
+
+
+def test_the_input_is_counted_as_scikit_learn_counts_it():
+    X, y = noisy(200, 3)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(id=range(200), label=y)
+    with pytest.warns(fp.ColumnWarning):
+        model = fp.LogisticPerceptron(exclude=["b"]).fit(frame, "label")
+    assert (model.n_features_in_, model.feature_names_in_.tolist()) == (4, ["a", "b", "c", "id"])
+    for columns in (["a", "b", "c", "id"], ["a", "c"]):
+        np.testing.assert_allclose(
+            model.predict_proba(frame[columns].to_numpy()), model.predict_proba(frame)
+        )
+    with pytest.raises(fp.DataError, match="another order"):
+        fp.Perceptron(features=list("cba")).fit(frame[list("abc")], y).predict(X)
+
+
+def test_a_share_of_no_penalty_is_refused():
+    with pytest.raises(fp.ParameterError, match="l1_ratio.*set C"):
+        fp.PerceptronRegressor(l1_ratio=1).fit(*G)
 
 
 def test_verbose_prints_each_pass(capsys):

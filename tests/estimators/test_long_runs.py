@@ -125,3 +125,47 @@ def test_held_out_rows_are_not_trained_on(model, rng):
     )
     model.fit(np.eye(200), rng.integers(2, size=200))
     assert np.mean(np.abs(model.coef_) < 1e-9) == pytest.approx(0.25, abs=0.011)
+
+
+def test_a_checkpoint_knows_its_validation_data(tmp_path):
+    X, y = noisy(300, 3)
+    model = fp.LogisticPerceptron(early_stopping=True, checkpoint=tmp_path / "fit.fp")
+    for _ in range(2):
+        model.fit(X[:100], y[:100], validation=(X[100:200], y[100:200]))
+    for other in ((X[200:], y[200:]), None):
+        with pytest.raises(fp.ModelFileError, match="other validation data"):
+            model.fit(X[:100], y[:100], validation=other)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "first", [pa.nulls(4), pa.nulls(4, pa.float64()), pa.nulls(4, pa.string())]
+)
+@pytest.mark.parametrize("params", [{}, {"hash_bits": 8}])
+def test_a_column_of_nulls_is_typed_when_its_values_come(first, params, tmp_path):
+    model, y = fp.LogisticPerceptron(**params), [0, 1, 0, 1]
+    model.partial_fit(pa.table({"c": first, "x": [1, 2, 2, 1]}), y).save(tmp_path / "m.fp")
+    model, later = fp.load(tmp_path / "m.fp"), pa.table({"c": list("abab"), "x": [1, 2, 2, 1]})
+    assert len(model.predict(later)) == 4
+    for _ in range(20):
+        model.partial_fit(later, y)
+    assert model.score(later, y) == 1
+    assert params or sorted(model.coef_names_) == ["c=<null>", "c=a", "c=b", "x"]
+
+
+def test_a_stream_tells_many_levels_from_ids():
+    model = fp.LogisticPerceptron()
+    with pytest.warns(fp.ColumnWarning) as caught:
+        for start in range(0, 3840, 128):
+            k = np.arange(start, start + 128)
+            batch = pa.table({"id": [f"u{n}" for n in k], "shop": [f"s{n % 150}" for n in k]})
+            model.partial_fit(batch, k % 150 < 75, classes=[False, True])
+    assert len(caught) == 1 and "'id'" in str(caught[0].message)
+    assert len(model.coef_names_) == 150 and model.score(batch, k % 150 < 75) == 1
+
+
+def test_a_later_batch_may_come_in_another_type():
+    model = fp.LogisticPerceptron(categorical=["zip"])
+    model.partial_fit(pa.table({"zip": ["02134", "90210"]}), [0, 1])
+    model.partial_fit(pa.table({"zip": [2134, 501]}), [0, 1])
+    assert model.coef_names_.tolist() == ["zip=02134", "zip=90210", "zip=501"]

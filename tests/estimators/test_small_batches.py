@@ -1,4 +1,4 @@
-"""The short path for small batches, against the general one."""
+"""Small batches of `partial_fit` and `predict`."""
 
 import pickle
 
@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 import fastperceptron as fp
-from fastperceptron.estimators import fitting
 
 from ..samples import noisy, skewed, table, weights
 
@@ -36,33 +35,24 @@ BATCHES = {
 }
 
 
-@pytest.fixture
-def general_calls(monkeypatch):
-    calls, fit = [], fitting.Call.fit
-    monkeypatch.setattr(fitting.Call, "fit", lambda *args: calls.append(1) or fit(*args))
-    return calls
-
-
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_both_paths_give_the_same_model(model, classes, batch, general_calls, tmp_path):
+def test_a_stream_may_be_saved_after_any_batch(model, classes, batch, tmp_path):
     X, y = noisy(400, 9, classes)
     X = skewed(X) * np.linspace(1, 9, 400)[:, None]  # the columns widen, which damps their weights
     batches = [BATCHES[batch](X[at : at + 50], y[at : at + 50]) for at in range(0, 400, 50)]
-    short, general = clone(model), clone(model)
+    kept, reloaded = clone(model), clone(model)
     for args in batches:
-        short.partial_fit(*args)
-    assert len(general_calls) == 1
-    for args in batches:  # a loaded model has nothing set up
-        general.partial_fit(*args).save(tmp_path / "m.fp")
-        general = fp.load(tmp_path / "m.fp")
-    assert len(general_calls) == 1 + len(batches)
+        kept.partial_fit(*args)
+    for args in batches:
+        reloaded.partial_fit(*args).save(tmp_path / "m.fp")
+        reloaded = fp.load(tmp_path / "m.fp")
     rtol = 1e-9 if batch.split()[-1] in ("pandas", "polars", "arrow") else 0
-    np.testing.assert_allclose(weights(short), weights(general), rtol=rtol)
-    assert (short.n_updates_, short.stop_reason_) == (general.n_updates_, general.stop_reason_)
-    assert short.describe(0)["label"] == general.describe(0)["label"]
-    assert short.history_["pass"].to_pylist() == list(range(1, 9))
+    np.testing.assert_allclose(weights(kept), weights(reloaded), rtol=rtol)
+    assert (kept.n_updates_, kept.stop_reason_) == (reloaded.n_updates_, reloaded.stop_reason_)
+    assert kept.describe(0)["label"] == reloaded.describe(0)["label"]
+    assert kept.history_["pass"].to_pylist() == list(range(1, 9))
 
 
 @pytest.mark.parametrize("model", MODELS[::3], ids=repr)

@@ -94,8 +94,8 @@ def weights(model):
 
 def _write():
     lines = (
-        f"{k % 7 - 2.5},{k % 3 == 0},{'02134 90210'.split()[k % 2]},{'1.50 2.25'.split()[k % 5 > 1]},"
-        f"2024-01-0{k % 4 + 1},{'1 2 ?'.split()[k % 3]},{TWO[k] == 1}\n"
+        f"{k % 7 - 2.5},{k % 3 == 0},{['02134', '90210'][k % 2]},{['1.50', '2.25'][k % 5 > 1]},"
+        f"2024-01-0{k % 4 + 1},{['1', '2', '?'][k % 3]},{TWO[k] == 1}\n"
         for k in range(60)
     )
     CSV.write_text("x,on,zip,size,date,rooms,label\n" + "".join(lines))

@@ -77,7 +77,7 @@ def test_any_damage_is_refused(saved):
                 fp.load(saved)
 
 
-def rewrite(path, change, version=1):
+def rewrite(path, change, version=2):
     """Edit the header and put the checksum right, as another program might."""
     content = path.read_bytes()
     (size,) = struct.unpack_from("<Q", content, 20)
@@ -89,19 +89,21 @@ def rewrite(path, change, version=1):
 
 
 def test_a_newer_file_says_so(saved):
-    rewrite(saved, lambda header: None, version=2)
-    with pytest.raises(fp.ModelFileError, match="version 2.*upgrade"):
+    rewrite(saved, lambda header: None, version=3)
+    with pytest.raises(fp.ModelFileError, match="version 3.*upgrade"):
         fp.load(saved)
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        lambda h: h["encoding"].update(width=99),
-        lambda h: h["encoding"]["categories"][0]["slots"].__setitem__(0, 10**6),
-        lambda h: h["encoding"]["numbers"][0].update(flagged=[0, 0, 0]),
-        lambda h: h["encoding"]["numbers"][0].update(width=50),
-        lambda h: h["encoding"].update(hashed=["t"], hash_bits=20),
+        lambda h: h["schema"].update(matrix_width=99),
+        lambda h: h["schema"].update(level_order={"t": [0, 1, 2, 10**6]}),
+        lambda h: h["schema"].update(level_order={"t": [0, 1, 2, 2]}),
+        lambda h: h["schema"]["terms"][0].update(flagged=[0, 0, 0]),
+        lambda h: h["schema"]["terms"][0].update(means=[0] * 50),
+        lambda h: h["schema"]["terms"][1].update(kind="hashed", bits=20),
+        lambda h: h["schema"]["terms"][1].update(kind="unknown"),
         lambda h: h.update(text_classes=list("abcde")),
         lambda h: h["arrays"][0].__setitem__(1, "|O"),
         lambda h: h["arrays"][1].__setitem__(2, [4, 1]),

@@ -73,6 +73,29 @@ def test_many_columns_and_huge_scores(engine):
     assert engine(model.to_sql(), table(X)) == pytest.approx(model.predict_proba(X)[:, 1].tolist())
 
 
+@pytest.mark.parametrize("missing", ["auto", "impute"])
+def test_sql_is_null_where_the_model_refuses(missing):
+    model = fp.PerceptronRegressor(missing=missing).fit(pa.table({"x": [1.0, 3.0]}), [1, 3])
+    rows = pa.table({"x": [np.inf, -np.inf, np.nan, None]})
+    assert in_duckdb(model.to_sql(), rows) == pytest.approx(
+        [None, None, 2 if missing == "impute" else None, 2]
+    )
+    assert in_sqlite(model.to_sql(), rows[:2]) == [None, None]
+
+
+@pytest.mark.parametrize("engine", [in_duckdb, in_sqlite])
+def test_numbers_that_an_engine_holds_as_text(engine):
+    model = fp.PerceptronRegressor().fit(pa.table({"x": [1.0, 3.0, None]}), [1, 3, 9])
+    rows = pa.table({"x": [" 2.5", "NA", "1,5", "1,200", "many"]})
+    assert engine(model.to_sql(), rows) == pytest.approx([2.5, 9, 1.5, None, None])
+
+
+@pytest.mark.parametrize("params", [{}, {"exclude": ["t"]}])
+def test_refuses_names_that_differ_only_in_case(params):
+    with pytest.raises(fp.DataError, match="'t', 'T'"):
+        fp.Perceptron(**params).fit(pa.table({"t": [0, 1], "T": [1, 1]}), [0, 1]).to_sql()
+
+
 @pytest.mark.parametrize("column, params", [(["a", "b"], {"hash_bits": 4}), ([[1], [2]], {})])
 def test_refuses_what_sql_cannot_express(column, params):
     with pytest.raises(fp.DataError, match="SQL cannot express.*'x'"):

@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn import datasets, linear_model
 
 import fastperceptron as fp
-from fastperceptron.solvers.witness import is_witness
+from fastperceptron.solvers.separation.witness import is_witness
 
 from ..reference import separable
 from ..samples import XOR, noisy, skewed

@@ -1,0 +1,199 @@
+"""What a kind of column offers. A term is one column's part of a model.
+
+A kind is one file with a subclass of `Term`, and one entry in `kinds.py`. A term numbers its own
+features from 0, and the schema places them among the model's.
+"""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy import ndarray
+
+from ..errors import CellError, DataError
+from ..runtime.threads import Totals
+from .parsing import Reading
+
+UNKNOWN_NULL_SHARE = 0.5  # where training did not count them
+
+
+class Section(enum.Enum):
+    """Where a term's features lie in the weights. Null indicators follow the dense ones."""
+
+    DENSE = enum.auto()
+    SPARSE = enum.auto()
+    BUCKETS = enum.auto()  # one range that all such terms share
+    LEVELS = enum.auto()  # one feature a row, and a stream may bring more
+
+
+class Column(NamedTuple):
+    """A column, and what the user said of it."""
+
+    name: str
+    type: pa.DataType
+    is_requested: bool = False  # named in features= or categorical=
+    is_categorical: bool = False
+    hash_bits: int | None = None
+
+
+class Rules(NamedTuple):
+    """How to treat missing values."""
+
+    nan_is_null: bool = False
+    refuses_nulls: bool = False
+    seeks_nan: bool = True  # False: only where training met nulls. Any other NaN spoils a score
+
+    def check_nulls(self, nulls: ndarray) -> None:
+        if self.refuses_nulls and nulls.any():
+            raise CellError('the value is null, and missing="error"', np.argwhere(nulls)[0, 0])
+
+
+class Look(NamedTuple):
+    """What a survey knows of one batch."""
+
+    first_row: int
+    weights: ndarray  # empty: every row counts once
+    nan_is_null: bool
+    begins_file: Callable[[int], bool]  # of a row of the batch
+    most_bytes: float  # that one column's findings may hold; unbounded in a second look
+    is_second: bool = False
+
+
+class Surveyed(NamedTuple):
+    """What a survey knows of all the rows."""
+
+    n_rows: int
+    is_stream: bool = False  # these are one batch of many
+    earlier_rows: int = 0
+
+
+class LeftOut(NamedTuple):
+    reason: str
+
+
+class Features(NamedTuple):
+    """One batch of a term's features. Its section decides which field holds them."""
+
+    dense: Any = None  # (rows, features), or an Arrow array that kernels can read where it lies
+    indicators: ndarray | None = None
+    sparse: Any = None
+    codes: Any = None  # each row's feature; one past the last for an unseen level
+    nulls: int = 0  # rows
+    unseen: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Term(ABC):
+    kind: ClassVar[str]  # its name in the model file
+    section: ClassVar[Section]
+
+    column: str
+    null_share: float  # of the training rows
+
+    # The survey
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, column: Column) -> bool:
+        """Say whether the column is of this kind."""
+
+    @classmethod
+    def needs_survey(cls, column: Column, is_plain: bool) -> bool:
+        """`is_plain` says that the source vouches for numbers with no nulls, which are no ids."""
+        return True
+
+    @classmethod
+    @abstractmethod
+    def look(cls, array: pa.Array, look: Look) -> Totals:
+        """Return findings that add up over the batches."""
+
+    @classmethod
+    def needs_second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> bool:
+        return False
+
+    @classmethod
+    @abstractmethod
+    def conclude(cls, column: Column, found: Totals, surveyed: Surveyed) -> "Term | LeftOut":
+        """Make the term from the findings of all the rows."""
+
+    @classmethod
+    def of_nulls(cls, column: Column) -> "Term | None":
+        """Return a term of this kind to take the place of one that has seen only nulls."""
+        return None
+
+    def look_further(self, array: pa.Array, look: Look) -> Totals:
+        """Like `look`, on rows that come after the term was made."""
+        return self.look(array, look)
+
+    def grown(self, column: Column, found: Totals, surveyed: Surveyed) -> "Term | LeftOut":
+        """Return the term after further rows, if it has levels or has seen only nulls."""
+        return self
+
+    # The features
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int:
+        """Without the null indicators."""
+
+    @property
+    def n_indicators(self) -> int:
+        return 0
+
+    @property
+    def row_entries(self) -> float:
+        """The values that a mean row stores."""
+        return self.n_features + self.n_indicators if self.section is Section.DENSE else 1
+
+    @property
+    def reading(self) -> Reading:
+        """How to read the column from a text file."""
+        return Reading.TEXT
+
+    @property
+    def holds_text(self) -> bool:
+        """Say whether training met the values as text, which a copy of the column must stay."""
+        return False
+
+    @abstractmethod
+    def encode(self, array: pa.Array, rules: Rules) -> Features: ...
+
+    @property
+    def lacks_means(self) -> bool:
+        return False
+
+    def with_means(self, means: ndarray) -> "Term":
+        """Return a dense term that knows its features' means, for the nulls that scoring meets."""
+        return self
+
+    # The descriptions
+
+    @abstractmethod
+    def feature_name(self, feature: int) -> str:
+        """Indicators are numbered after the other features."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    def sql(self, weights: list[float], rules: Rules, from_text: bool) -> str:
+        """Return the term's share of a score. A LEVELS term's last weight is for unseen values."""
+        raise DataError(f"SQL cannot express the column {self.column!r} ({self.describe()})")
+
+    @abstractmethod
+    def record(self) -> dict[str, Any]:
+        """Return the fields of the model file, besides `kind`, `column` and `null_share`."""
+
+    @classmethod
+    @abstractmethod
+    def from_record(cls, column: str, null_share: float, record: dict[str, Any]) -> "Term":
+        """Raise ValueError or TypeError for anything that could mislead a kernel."""
+
+
+def checked_count(value: Any, most: int) -> int:
+    if type(value) is not int or not 0 <= value <= most:
+        raise ValueError(f"the count {value!r:.40} is out of range")
+    return value

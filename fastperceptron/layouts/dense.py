@@ -1,0 +1,297 @@
+"""The dense layout: a C-ordered matrix of any numeric type."""
+
+from typing import Any
+
+from numpy import ndarray
+
+from ..simd.arithmetic import fma, if_equal, if_less
+from ..simd.jit import case, inlined, kernel
+from ..simd.lanes import (
+    item_size,
+    lane,
+    load,
+    load_first,
+    prefetch,
+    prefetch_near,
+    splat,
+    store,
+    store_first,
+    total,
+    totals,
+    width_of,
+)
+from . import operations
+
+GROUP = 4  # rows scored at once
+_STRIP = 16  # columns summed at once
+_NEAR_BYTES, _FAR_BYTES = 1024, 6144  # how far ahead each level of the cache is filled
+
+
+@inlined
+def _stream(x: ndarray, at: int) -> None:
+    prefetch(x, at + _FAR_BYTES // item_size(x))
+    if x.shape[1] * item_size(x) <= _NEAR_BYTES:  # wider rows would push each other out
+        prefetch_near(x, at + _NEAR_BYTES // item_size(x))
+
+
+@inlined
+def dot_rows(x: ndarray, rows: tuple[int, ...], w: ndarray, streams: bool) -> tuple[Any, Any]:
+    """Score four rows. With `streams`, fetch those that lie after them meanwhile.
+
+    Also returns Σ|xⱼ·wⱼ| for each, which bounds the rounding. It costs nothing where it is unused.
+    """
+    d = x.shape[1]
+    a, b, c, e = rows[0] * d, rows[1] * d, rows[2] * d, rows[3] * d
+    sum_a = sum_b = sum_c = sum_e = size_a = size_b = size_c = size_e = splat(0.0, 4)
+    j, left = 0, (d - 1) % 4 + 1
+    # The odd columns come first, so that the loop has no case for them.
+    weights = load_first(w, 0, 4, left)
+    xa, xb = load_first(x, a, 4, left), load_first(x, b, 4, left)
+    xc, xe = load_first(x, c, 4, left), load_first(x, e, 4, left)
+    while True:
+        if streams:
+            _stream(x, e + d + 4 * j)
+            if item_size(x) == 8:
+                _stream(x, e + d + 4 * j + 8)
+        sum_a, sum_b = fma(xa, weights, sum_a), fma(xb, weights, sum_b)
+        sum_c, sum_e = fma(xc, weights, sum_c), fma(xe, weights, sum_e)
+        weights = abs(weights)
+        size_a, size_b = fma(abs(xa), weights, size_a), fma(abs(xb), weights, size_b)
+        size_c, size_e = fma(abs(xc), weights, size_c), fma(abs(xe), weights, size_e)
+        j, left = j + left, 4
+        if j >= d:
+            return totals(sum_a, sum_b, sum_c, sum_e), totals(size_a, size_b, size_c, size_e)
+        weights = load(w, j, 4)
+        xa, xb = load(x, a + j, 4), load(x, b + j, 4)
+        xc, xe = load(x, c + j, 4), load(x, e + j, 4)
+
+
+@inlined
+def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
+    """Score four rows from row `i`, repeating row `last` if they run out."""
+    return dot_rows(x, (i, min(i + 1, last), min(i + 2, last), min(i + 3, last)), w, True)
+
+
+@case(operations.rows_ahead, ndarray)
+def _rows_ahead(x: ndarray) -> int:
+    return 1 + _FAR_BYTES // (x.shape[1] * item_size(x) + 64)
+
+
+@inlined
+def rounding_bound(size: Any, d: int) -> Any:
+    """Bound the gap between two orders of one sum. The constant covers products that underflow."""
+    return fma(size, splat((d + 2) * 2.0**-51, 4), splat(1e-300, 4))
+
+
+@case(operations.bounded_scores, ndarray)
+def _bounded_scores(x: ndarray, i: int, w: ndarray) -> tuple[Any, Any]:
+    sums, sizes = dot_group(x, i, i + GROUP, w)
+    return sums + w[-1], rounding_bound(sizes, x.shape[1])
+
+
+@case(operations.bounded_scores_of, ndarray)
+def _bounded_scores_of(x: ndarray, order: ndarray, i: int, w: ndarray) -> tuple[Any, Any]:
+    later = i + GROUP + operations.rows_ahead(x)
+    for k in range(later, min(later + GROUP, len(order))):
+        operations.fetch_row(x, order[k])
+    sums, sizes = dot_rows(x, (order[i], order[i + 1], order[i + 2], order[i + 3]), w, False)
+    return sums + w[-1], rounding_bound(sizes, x.shape[1])
+
+
+@case(operations.largest_value, ndarray)
+def _largest_value(x: ndarray, start: int, stop: int) -> float:
+    tops, end = splat(0.0, 32), stop * x.shape[1]
+    for at in range(start * x.shape[1], end, 32):
+        sizes = abs(load_first(x, at, 32, min(32, end - at)))
+        tops = if_less(tops, sizes, sizes, tops)
+    return total(tops)  # a sum is quicker than a maximum, and bounds it
+
+
+@case(operations.add_dots, ndarray)
+def _add_dots(x: ndarray, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+    for i in range(start, stop, GROUP):
+        scores = dot_group(x, i, stop - 1, w)[0]
+        if i + GROUP <= stop:
+            store(out, i - start, load(out, i - start, 4) + scores)
+        else:
+            for k in range(stop - i):
+                out[i - start + k] += lane(scores, k)
+
+
+@case(operations.add_rows, ndarray)
+def _add_rows(x: ndarray, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
+    d, count = x.shape[1], stop - start
+    whole = d - d % _STRIP
+    for j in range(0, whole, _STRIP):
+        sums = splat(0.0, _STRIP)
+        for k in range(count):
+            # Memory would idle during this second look, so it starts on the next rows.
+            prefetch(x, stop * d + (j * count + k * _STRIP) // 2)
+            sums = fma(load(x, (start + k) * d + j, _STRIP), splat(steps[k], _STRIP), sums)
+        store(w, j, load(w, j, _STRIP) + sums)
+    if 0 < d - whole <= 4:
+        few = splat(0.0, 4)
+        for k in range(count):
+            few = fma(load_first(x, (start + k) * d + whole, 4, d - whole), steps[k], few)
+        for j in range(d - whole):
+            w[whole + j] += lane(few, j)
+    elif whole < d:
+        sums = splat(0.0, _STRIP)
+        for k in range(count):
+            values = load_first(x, (start + k) * d + whole, _STRIP, d - whole)
+            sums = fma(values, splat(steps[k], _STRIP), sums)
+        for j in range(d - whole):
+            w[whole + j] += lane(sums, j)
+
+
+@case(operations.add_norms, ndarray)
+def _add_norms(x: ndarray, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    d = x.shape[1]
+    whole = d & -8
+    for i in range(len(out)):
+        sums = splat(0.0, 8)
+        for j in range(0, whole, 8):
+            prefetch(x, i * d + j + _FAR_BYTES // item_size(x))
+            gap = load(x, i * d + j, 8) - load(center, j, 8)
+            sums = fma(gap * load(factors, j, 8), gap, sums)
+        if whole < d:
+            rest = d - whole
+            gap = load_first(x, i * d + whole, 8, rest) - load_first(center, whole, 8, rest)
+            sums = fma(gap * load_first(factors, whole, 8, rest), gap, sums)
+        out[i] += total(sums)
+
+
+@case(operations.dot_in_order, ndarray)
+def _dot_in_order(x: ndarray, i: int, w: ndarray, so_far: float) -> float:
+    d = x.shape[1]
+    for j in range(d):
+        so_far += total(load(x, i * d + j, 1)) * w[j]
+    return so_far
+
+
+@inlined
+def _stepped(x: ndarray, at: int, j: int, steps: Any, w: ndarray) -> Any:
+    weights = load(w, j, width_of(steps)) + load(x, at + j, width_of(steps)) * steps
+    store(w, j, weights)
+    return weights
+
+
+@case(operations.add_then_dot, ndarray)
+def _add_then_dot(x: ndarray, added: int, step: float, i: int, w: ndarray, so_far: float) -> float:
+    # The new weights go from registers into the score, which the next step is waiting for.
+    d = x.shape[1]
+    old, at = added * d, i * d
+    for j in range(d & -4, d):
+        weight = total(_stepped(x, old, j, splat(step, 1), w))
+        so_far = fma(total(load(x, at + j, 1)), weight, so_far)
+    if d < 4:
+        return so_far
+    narrow, wide = splat(0.0, 4), splat(0.0, _STRIP)
+    for j in range(d & -_STRIP, d & -4, 4):
+        narrow = fma(load(x, at + j, 4), _stepped(x, old, j, splat(step, 4), w), narrow)
+    if d & (_STRIP - 4):
+        so_far += total(narrow)
+    if d < _STRIP:
+        return so_far
+    for j in range(0, d & -_STRIP, _STRIP):
+        wide = fma(load(x, at + j, _STRIP), _stepped(x, old, j, splat(step, _STRIP), w), wide)
+    return so_far + total(wide)
+
+
+@case(operations.squared_length, ndarray)
+def _squared_length(x: ndarray, i: int) -> float:
+    d, sums = x.shape[1], splat(0.0, 8)
+    for j in range(0, d, 8):
+        values = load_first(x, i * d + j, 8, min(8, d - j))
+        sums = fma(values, values, sums)
+    return total(sums)
+
+
+@case(operations.fetch_row, ndarray)
+def _fetch_row(x: ndarray, i: int) -> None:
+    d = x.shape[1]
+    for j in range(0, d, 64 // item_size(x)):
+        prefetch(x, i * d + j)
+    prefetch(x, i * d + d - 1)
+
+
+@case(operations.add_row, ndarray)
+def _add_row(x: ndarray, i: int, step: float, w: ndarray) -> None:
+    d = x.shape[1]
+    for j in range(0, d & -4, 4):
+        _stepped(x, i * d, j, splat(step, 4), w)
+    for j in range(d & -4, d):
+        _stepped(x, i * d, j, splat(step, 1), w)
+
+
+@kernel
+def take(x: ndarray, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarray) -> None:
+    """out[k] = (x[picks[k]] − shift)·scale."""
+    d, ahead = x.shape[1], operations.rows_ahead(x)
+    for k in range(len(picks)):
+        at, later = picks[k] * d, picks[min(k + ahead, len(picks) - 1)] * d
+        prefetch(x, later + d - 1)
+        if d >= 4:
+            for j in range(0, d, 4):
+                prefetch(x, later + j)
+                j = min(j, d - 4)  # the last few overlap those before
+                store(out, k * d + j, (load(x, at + j, 4) - load(shift, j, 4)) * load(scale, j, 4))
+        else:
+            for j in range(d):
+                store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
+
+
+@kernel
+def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
+    """Add the weight of each column's non-zeros, Σ(x − pivot) and Σ(x − pivot)² to `sums`."""
+    (n, d), stride = x.shape, sums.shape[1]
+    depth = min(max(2048 // d, 8), 128)  # rows that stay in the cache from strip to strip
+    for start in range(0, n, depth):
+        stop = min(start + depth, n)
+        for j in range(0, d, 8):
+            count = min(8, d - j)
+            middle = load_first(pivot, j, 8, count)
+            nonzero = first = second = splat(0.0, 8)
+            for i in range(start, stop):
+                prefetch(x, stop * d + j * depth + 8 * (i - start))
+                weight = weights[i] if len(weights) else 1.0
+                values = load_first(x, i * d + j, 8, count)
+                nonzero += if_equal(values, 0.0, 0.0, weight)
+                first = fma(values - middle, weight, first)
+                second = fma((values - middle) * weight, values - middle, second)
+            for row, found in enumerate((nonzero, first, second)):
+                at = row * stride + j
+                store_first(sums, at, load_first(sums, at, 8, count) + found, count)
+
+
+@kernel
+def add_gram(x: ndarray, weights: ndarray, tile: ndarray, gram: ndarray, sums: ndarray) -> None:
+    """Add Σ weights[i]·xᵢxᵢᵀ to the lower triangle of `gram`, and Σ weights[i]·xᵢ to `sums`.
+
+    `tile` is scratch of shape (strips, rows, 8), and the outputs are padded to whole strips.
+    BLAS would start threads of its own underneath ours.
+    """
+    d, depth, stride = x.shape[1], tile.shape[1], gram.shape[1]
+    for start in range(0, x.shape[0], depth):
+        count = min(depth, x.shape[0] - start)
+        for k in range(count):
+            root = splat(weights[start + k] ** 0.5, 8)
+            for j in range(0, d, 8):
+                values = load_first(x, (start + k) * d + j, 8, min(8, d - j))
+                store(tile, j * depth + 8 * k, values * root)
+                store(sums, j, fma(values * root, root, load(sums, j, 8)))
+        for a in range(0, d, 4):
+            left = (a & -8) * depth + (a & 7)
+            for b in range(0, a + 1, 8):
+                s0 = s1 = s2 = s3 = splat(0.0, 8)
+                for k in range(0, 8 * count, 8):
+                    right = load(tile, b * depth + k, 8)
+                    s0 = fma(splat(total(load(tile, left + k, 1)), 8), right, s0)
+                    s1 = fma(splat(total(load(tile, left + k + 1, 1)), 8), right, s1)
+                    s2 = fma(splat(total(load(tile, left + k + 2, 1)), 8), right, s2)
+                    s3 = fma(splat(total(load(tile, left + k + 3, 1)), 8), right, s3)
+                at = a * stride + b
+                store(gram, at, load(gram, at, 8) + s0)
+                store(gram, at + stride, load(gram, at + stride, 8) + s1)
+                store(gram, at + 2 * stride, load(gram, at + 2 * stride, 8) + s2)
+                store(gram, at + 3 * stride, load(gram, at + 3 * stride, 8) + s3)

@@ -1,0 +1,113 @@
+"""What a layout of rows offers to the kernels.
+
+Dense columns own the first weights, sparse indices address the whole weight vector, and the
+intercept comes last. A score is defined as its products summed from the first feature to the last.
+"""
+
+from typing import Any
+
+from numpy import ndarray
+
+from ..simd.jit import inlined, operation
+from ..simd.lanes import splat
+
+MOST_LANES = 16
+Layout = Any  # a C-ordered array, `Columns`, `Sparse`, `Mixed` or `Reordered`
+
+# Ranges of rows, under fixed weights
+
+
+@operation
+def add_dots(x: Layout, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+    """out[i − start] += xᵢ·w."""
+
+
+@operation
+def add_rows(x: Layout, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
+    """w += Σ steps[i − start]·xᵢ."""
+
+
+@inlined
+def add_scores(x: Layout, start: int, stop: int, weights: ndarray, scores: ndarray) -> None:
+    """Z += X·Wᵀ, with a row of `weights` and of `scores` for each output."""
+    for output in range(len(weights)):
+        add_dots(x, start, stop, weights[output], scores[output])
+
+
+@inlined
+def add_gradient(x: Layout, start: int, stop: int, slopes: ndarray, gradient: ndarray) -> None:
+    """G += Sᵀ·X, with a row of `slopes` and of `gradient` for each output."""
+    for output in range(len(gradient)):
+        add_rows(x, start, stop, slopes[output], gradient[output])
+
+
+@operation
+def largest_value(x: Layout, start: int, stop: int) -> float:
+    """Bound |xᵢⱼ|, for the rounding of `add_scores`. 0 says that it sums in the defined order."""
+    raise NotImplementedError
+
+
+@operation
+def add_norms(x: Layout, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    """out[i] += Σⱼ factors[j]·(xᵢⱼ − center[j])². Sparse columns are not centred."""
+
+
+# Single rows
+
+
+@operation
+def dot_in_order(x: Layout, i: int, w: ndarray, so_far: float) -> float:
+    """so_far + xᵢ·w, in the defined order."""
+    raise NotImplementedError
+
+
+@operation
+def add_row(x: Layout, i: int, step: float, w: ndarray) -> None:
+    """w += step·xᵢ, with the product rounded before the sum."""
+
+
+@operation
+def add_then_dot(x: Layout, added: int, step: float, i: int, w: ndarray, so_far: float) -> float:
+    """Add a step along the row `added`, then return so_far + xᵢ·w in the fastest order."""
+    raise NotImplementedError
+
+
+@operation
+def squared_length(x: Layout, i: int) -> float:
+    raise NotImplementedError
+
+
+@operation
+def bounded_scores(x: Layout, i: int, w: ndarray) -> tuple[Any, Any]:
+    """Score up to MOST_LANES rows from row i, with bounds on the gap to the defined scores."""
+    raise NotImplementedError
+
+
+@operation
+def bounded_scores_of(x: Layout, order: ndarray, i: int, w: ndarray) -> tuple[Any, Any]:
+    """The same, for the rows order[i], order[i + 1], …"""
+    raise NotImplementedError
+
+
+@operation
+def rows_ahead(x: Layout) -> int:
+    """How many rows before its use a row should be fetched."""
+    raise NotImplementedError
+
+
+@operation
+def fetch_row(x: Layout, i: int) -> None:
+    """Start bringing a row into the cache. It may lie past the last."""
+
+
+def one_defined_score(x: Layout, i: int, w: ndarray) -> tuple[Any, Any]:
+    """`bounded_scores` for a layout that gains nothing from scoring several rows at once."""
+    fetch_row(x, i + rows_ahead(x))
+    score = splat(dot_in_order(x, i, w, 0.0) + w[-1], 1)
+    return score, 0.0 * score  # NaN unless it is finite
+
+
+def one_defined_score_of(x: Layout, order: ndarray, i: int, w: ndarray) -> tuple[Any, Any]:
+    fetch_row(x, order[min(i + rows_ahead(x), len(order) - 1)])
+    score = splat(dot_in_order(x, order[i], w, 0.0) + w[-1], 1)
+    return score, 0.0 * score

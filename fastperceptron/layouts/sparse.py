@@ -1,0 +1,211 @@
+"""The sparse layout: compressed rows. Category codes are the same thing with no values."""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from ..simd.jit import case, inlined, kernel
+from ..simd.lanes import load, prefetch, total
+from . import operations
+
+MALFORMED, UNSORTED, CANONICAL = 0, 1, 2
+
+
+class Sparse(NamedTuple):
+    """Row i holds the entries starts[i] to starts[i + 1]. Unsigned types skip wrap-around tests."""
+
+    starts: ndarray
+    indices: ndarray
+    values: ndarray | None  # None: every entry is 1
+
+
+@inlined
+def _value(values: ndarray | None, k: int) -> float:
+    if values is None:
+        return 1.0
+    return total(load(values, k, 1))
+
+
+@case(operations.dot_in_order, Sparse)
+def _dot_in_order(x: Sparse, i: int, w: ndarray, so_far: float) -> float:
+    for k in range(x.starts[i], x.starts[i + 1]):
+        so_far += _value(x.values, k) * w[x.indices[k]]
+    return so_far
+
+
+@case(operations.add_row, Sparse)
+def _add_row(x: Sparse, i: int, step: float, w: ndarray) -> None:
+    for k in range(x.starts[i], x.starts[i + 1]):
+        w[x.indices[k]] += _value(x.values, k) * step
+
+
+@case(operations.squared_length, Sparse)
+def _squared_length(x: Sparse, i: int) -> float:
+    length = 0.0
+    for k in range(x.starts[i], x.starts[i + 1]):
+        length += _value(x.values, k) ** 2
+    return length
+
+
+@case(operations.fetch_row, Sparse)
+def _fetch_row(x: Sparse, i: int) -> None:
+    if i + 1 < len(x.starts):
+        for k in range(x.starts[i], x.starts[i + 1] + 15, 16):
+            prefetch(x.indices, k)
+            _fetch_values(x.values, k)
+
+
+@inlined
+def _fetch_values(values: ndarray | None, k: int) -> None:
+    if values is not None:
+        prefetch(values, k)
+        prefetch(values, k + 8)
+
+
+@case(operations.rows_ahead, Sparse)
+def _rows_ahead(x: Sparse) -> int:
+    return 8
+
+
+@case(operations.add_then_dot, Sparse)
+def _add_then_dot(x: Sparse, added: int, step: float, i: int, w: ndarray, so_far: float) -> float:
+    operations.add_row(x, added, step, w)
+    return operations.dot_in_order(x, i, w, so_far)
+
+
+case(operations.bounded_scores, Sparse)(operations.one_defined_score)
+case(operations.bounded_scores_of, Sparse)(operations.one_defined_score_of)
+
+
+@inlined
+def largest_entry(x: Sparse, start: int, stop: int) -> float:
+    top = 0.0
+    for k in range(x.starts[start], x.starts[stop]):
+        top = max(top, abs(_value(x.values, k)))
+    return top
+
+
+@case(operations.largest_value, Sparse)
+def _largest_value(x: Sparse, start: int, stop: int) -> float:
+    return 0.0  # its scores are summed in the defined order
+
+
+@case(operations.add_dots, Sparse)
+def _add_dots(x: Sparse, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+    for k in range(stop - start):
+        out[k] = operations.dot_in_order(x, start + k, w, out[k])
+
+
+@case(operations.add_rows, Sparse)
+def _add_rows(x: Sparse, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
+    for k in range(stop - start):
+        operations.add_row(x, start + k, steps[k], w)
+
+
+@case(operations.add_norms, Sparse)
+def _add_norms(x: Sparse, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    for i in range(len(out)):
+        norm = 0.0
+        for k in range(x.starts[i], x.starts[i + 1]):
+            norm += _value(x.values, k) ** 2 * factors[x.indices[k]]
+        out[i] += norm
+
+
+@kernel
+def lay_out(x: Sparse, picks: ndarray, starts: ndarray) -> None:
+    """Work out where each picked row will start in a copy."""
+    starts[0] = 0
+    for k in range(len(picks)):
+        starts[k + 1] = starts[k] + (x.starts[picks[k] + 1] - x.starts[picks[k]])
+
+
+@kernel
+def take(
+    x: Sparse, picks: ndarray, scale: ndarray, indices: ndarray, values: ndarray | None
+) -> None:
+    """Copy the picked rows, with each column times its scale unless `scale` is empty."""
+    at = 0
+    for row in range(len(picks)):
+        operations.fetch_row(x, picks[min(row + 6, len(picks) - 1)])
+        first, count = x.starts[picks[row]], x.starts[picks[row] + 1] - x.starts[picks[row]]
+        source, target = x.indices[first:], indices[at:]
+        for k in range(count):
+            target[k] = source[k]
+        if values is not None:
+            out = values[at:]
+            for k in range(count):
+                out[k] = _value(x.values, first + k) * (scale[source[k]] if len(scale) else 1.0)
+        at += len(source[:count])
+
+
+@kernel
+def subtract_row(
+    x: Sparse, columns: ndarray, row: ndarray, starts: ndarray, indices: ndarray, values: ndarray
+) -> None:
+    """Write each row of `x` minus `row`, whose entries lie in `columns`. All indices must rise."""
+    starts[0] = at = 0
+    for i in range(len(starts) - 1):
+        own, k = x.indices[x.starts[i] : x.starts[i + 1]], 0
+        for c in range(len(columns) + 1):
+            while k < len(own) and (c == len(columns) or own[k] < columns[c]):
+                indices[at], values[at] = own[k], _value(x.values, x.starts[i] + k)
+                at, k = at + 1, k + 1
+            if c < len(columns):
+                is_stored = k < len(own) and own[k] == columns[c]
+                value = _value(x.values, x.starts[i] + k) if is_stored else 0.0
+                indices[at], values[at] = columns[c], value - row[c]
+                at, k = at + 1, k + is_stored
+        starts[i + 1] = at
+
+
+@kernel
+def add_moments(x: Sparse, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
+    """Like the dense kernel, over the non-zeros alone, and with a row of `sums` for each column."""
+    for i in range(len(x.starts) - 1):
+        weight = weights[i] if len(weights) else 1.0
+        for k in range(x.starts[i], x.starts[i + 1]):
+            value, j = _value(x.values, k), x.indices[k]
+            if value != 0:
+                gap = value - pivot[j]
+                sums[j, 0] += weight
+                sums[j, 1] += weight * gap
+                sums[j, 2] += weight * gap * gap
+
+
+@kernel
+def add_gram(
+    x: Sparse, dense: ndarray | None, weights: ndarray, gram: ndarray, sums: ndarray
+) -> None:
+    """Add the terms of Σ weights[i]·xᵢxᵢᵀ that have a sparse factor to the lower triangle."""
+    for i in range(len(x.starts) - 1):
+        operations.add_row(x, i, weights[i], sums)
+        for a in range(x.starts[i], x.starts[i + 1]):
+            step, row = weights[i] * _value(x.values, a), gram[x.indices[a]]
+            if dense is not None:
+                operations.add_row(dense, i, step, row)
+            for b in range(x.starts[i], x.starts[i + 1]):
+                if x.indices[b] <= x.indices[a]:
+                    row[x.indices[b]] += step * _value(x.values, b)
+
+
+@kernel
+def inspect(starts: ndarray, indices: ndarray, width: int) -> tuple[int, int]:
+    """Return MALFORMED and the row, or whether the indices in every row strictly rise."""
+    for i in range(len(starts) - 1):
+        if starts[i] > starts[i + 1] or starts[i + 1] > len(indices):
+            return MALFORMED, i
+    entries = indices[starts[0] : starts[-1]]
+    outside = len(entries) > 0 and entries[0] >= width
+    falls = 0
+    for k in range(len(entries) - 1):
+        outside |= entries[k + 1] >= width
+        falls += entries[k + 1] <= entries[k]
+    for i in range(len(starts) - 1):
+        if outside:
+            for index in indices[starts[i] : starts[i + 1]]:
+                if index >= width:
+                    return MALFORMED, i
+        elif starts[0] < starts[i] < starts[i + 1]:  # a fall between two rows is no disorder
+            row_pair = indices[: starts[i]]
+            falls -= indices[starts[i]] <= row_pair[-1]
+    return (UNSORTED if falls else CANONICAL), 0

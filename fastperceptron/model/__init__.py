@@ -1,0 +1,1 @@
+"""A fitted model: predictions, metrics, files of scores, SQL, the summary and the model file."""

@@ -1,0 +1,24 @@
+"""What a fit leaves behind."""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from ..solvers.monitor import Run
+from .linear import LinearModel
+
+
+class Fitted(NamedTuple):
+    """An estimator swaps this in whole, so a failed fit leaves the old one untouched."""
+
+    model: LinearModel
+    run: Run
+    seed: int
+    class_totals: ndarray | None = None  # the weight of each class seen so far
+    label: str | None = None  # the column that held the labels
+
+    def following(self, earlier: "Fitted") -> "Fitted":
+        """Take over the history of the fit that this replaces. A copy would make streams quadratic."""
+        history = earlier.run.history
+        history += [row | {"pass": len(history) + row["pass"]} for row in self.run.history]
+        return self._replace(run=self.run._replace(history=history))

@@ -1,0 +1,67 @@
+"""A model as one SQL expression, in what DuckDB and SQLite have in common."""
+
+from ..errors import DataError
+from ..features.schema import Schema
+from ..features.sql import literal, number
+from ..features.term import Section
+from ..names import listing
+from .linear import LinearModel
+
+_TERMS_IN_GROUP = 32  # both engines limit an expression's depth to 1,000
+_MOST_TERMS = 200_000
+
+
+def _sum(terms: list[str]) -> str:
+    while len(terms) > _TERMS_IN_GROUP:
+        starts = range(0, len(terms), _TERMS_IN_GROUP)
+        terms = [_sum(terms[start : start + _TERMS_IN_GROUP]) for start in starts]
+    return "(" + " + ".join(terms) + ")"
+
+
+def _score(schema: Schema, w: list[float]) -> str:
+    terms, unseen = [], iter(w[schema.width :])
+    for term, place in zip(schema.terms, schema.places, strict=True):
+        own = [w[position] for position in place]
+        own += [next(unseen)] if term.section is Section.LEVELS else []
+        terms.append(term.sql(own, schema.rules(), schema.from_text))
+    return _sum([*terms, number(w[-1])])
+
+
+def _refuse_lookalikes(schema: Schema, label: str | None) -> None:
+    """SQL ignores the case of names, even in quotes."""
+    by_folded: dict[str, list[str]] = {}
+    for name in [*schema.inputs, *filter(None, [label])]:
+        by_folded.setdefault(name.lower(), []).append(name)
+    for name in schema.columns:
+        if len(alike := by_folded[name.lower()]) > 1:
+            raise DataError(f"SQL cannot tell the columns {listing(alike)} apart: rename one")
+
+
+def to_sql(model: LinearModel, label: str | None) -> str:
+    schema, outputs = model.schema, len(model.weights)
+    for term in schema.terms:
+        if term.section is Section.BUCKETS:  # name this cause before the size that it brings
+            term.sql([], schema.rules(), schema.from_text)
+    if (terms := model.weights.size * max(outputs - 1, 1)) > _MOST_TERMS:
+        raise DataError(f"the SQL would have {terms} terms, more than the limit of {_MOST_TERMS}")
+    if schema.is_matrix:
+        schema = Schema.of_numbers(schema.feature_names())
+    _refuse_lookalikes(schema, label)
+    scores = [_score(schema, w) for w in model.scoring_weights.tolist()]
+    classes = [] if model.classes is None else model.classes.tolist()
+    if outputs == 1 and model.loss is not None:
+        expression = model.loss.sql_link(scores[0])
+    elif outputs == 1:
+        negative, positive = map(literal, classes)
+        expression = (
+            f"CASE {scores[0]} > 0 WHEN TRUE THEN {positive} WHEN FALSE THEN {negative} END"
+        )
+    else:
+        cases = []
+        for k, name in enumerate(classes):
+            wins = " AND ".join(f"{scores[k]} >= {other}" for other in scores[k + 1 :])
+            cases.append(f"WHEN {wins or scores[k] + ' IS NOT NULL'} THEN {literal(name)}")
+        expression = f"CASE {' '.join(cases)} END"
+    if "\0" in expression:
+        raise DataError("a name or value holds a NUL character, which SQL cannot express")
+    return f"({expression})"

@@ -1,0 +1,1 @@
+"""Threads, memory and files, as one call uses them."""

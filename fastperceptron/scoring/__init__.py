@@ -1,1 +1,0 @@
-"""Using a fitted model: predictions, metrics, files of scores and SQL."""

@@ -1,0 +1,1 @@
+"""How Numba code is compiled, and explicit vectors with their arithmetic."""

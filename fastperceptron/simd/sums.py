@@ -1,0 +1,79 @@
+"""Sums over plain arrays."""
+
+from numpy import ndarray
+
+from .arithmetic import fma
+from .jit import inlined, kernel
+from .lanes import load, load_first, splat, store_first, total
+
+
+@kernel
+def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
+    """Return the sum of the values that are not skipped, and what rounding took from it.
+
+    Rounded, the two together do not depend on how the values were split into chunks.
+    """
+    summed = lost = 0.0
+    for i in range(len(values)):
+        value = 0.0 if skipped[i] else values[i] * 1.0
+        updated = summed + value
+        taken = updated - summed
+        lost += (summed - (updated - taken)) + (value - taken)
+        summed = updated
+    return summed, lost
+
+
+@inlined
+def sum_first(values: ndarray, count: int) -> float:
+    sums = splat(0.0, 8)
+    for k in range(0, count & -8, 8):
+        sums += load(values, k, 8)
+    result = total(sums)
+    for k in range(count & -8, count):
+        result += values[k]
+    return result
+
+
+@inlined
+def dot_first(a: ndarray, a_at: int, b: ndarray, b_at: int, count: int) -> float:
+    sums = splat(0.0, 16)
+    for k in range(0, count, 16):
+        left = min(16, count - k)
+        sums = fma(load_first(a, a_at + k, 16, left), load_first(b, b_at + k, 16, left), sums)
+    return total(sums)
+
+
+@kernel
+def inner(a: ndarray, b: ndarray) -> float:
+    """Σ a·b. BLAS's idle threads would spin through the next pass."""
+    return dot_first(a, 0, b, 0, a.size)
+
+
+@kernel
+def add_then_inner(target: ndarray, factor: float, added: ndarray, other: ndarray) -> float:
+    """target += factor·added, and then Σ target·other, in one reading of the three."""
+    sums = splat(0.0, 16)
+    for k in range(0, target.size, 16):
+        left = min(16, target.size - k)
+        values = fma(load_first(added, k, 16, left), factor, load_first(target, k, 16, left))
+        store_first(target, k, values, left)
+        sums = fma(values, load_first(other, k, 16, left), sums)
+    return total(sums)
+
+
+@kernel
+def weight_norms(weights: ndarray, factors: ndarray) -> tuple[float, float]:
+    """Return Σ|w| and Σ factors·w², which are finite only if all the weights are.
+
+    `factors` may be empty, which counts as ones. Neither sum includes the intercepts.
+    """
+    absolute = squared = splat(0.0, 16)
+    d, poison = weights.shape[1] - 1, 0.0
+    for output in range(len(weights)):
+        poison += 0.0 * weights[output, d]  # NaN unless the intercept is finite
+        for j in range(0, d, 16):
+            left = min(16, d - j)
+            w = load_first(weights, output * (d + 1) + j, 16, left)
+            absolute += abs(w)
+            squared = fma(w, w * load_first(factors, j, 16, left) if len(factors) else w, squared)
+    return total(absolute) + poison, total(squared)

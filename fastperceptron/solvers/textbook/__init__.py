@@ -1,0 +1,1 @@
+"""The rules as the textbooks give them: Rosenblatt's, gradient descent and SGD."""

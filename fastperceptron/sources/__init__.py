@@ -1,0 +1,1 @@
+"""Files, frames and streams as Arrow batches. `opening.py` recognises what the user passed."""
