@@ -72,11 +72,14 @@ def _sparse(schema: Schema, encoded: Sequence[Features], scores: bool) -> Sparse
             starts, indices, values = features.sparse
             parts.append(as_sparse(starts, indices + place.features.start, values))
         elif term.section is Section.BUCKETS:
-            slots.append(features.codes + np.uint32(place.features.start))
+            slots.append(
+                (features.by_code + place.features.start).astype("u4").take(features.codes)
+            )
         elif term.section is Section.LEVELS:
+            positions = place.features.take(features.by_code).astype("u4")
             # In training only a row of no weight can be unseen, and any feature will do for it.
-            positions = np.append(place.features, unseen if scores else place.features[0])
-            slots.append(positions.astype(np.uint32).take(features.codes))
+            positions[features.by_code < 0] = unseen if scores else place.features[0]
+            slots.append(positions.take(features.codes))
             unseen += 1
     if slots:
         table = np.stack(slots, axis=1)

@@ -156,9 +156,7 @@ class Rows:
         return as_sparse(starts, indices[: starts[-1]], values[: starts[-1]])
 
     def _score_into(self, weights: ndarray, out: ndarray) -> bool:
-        return score_kernels.scores(
-            self.layout, weights, np.empty((len(weights), self.tile + 1)), out
-        )
+        return score_kernels.scores(self.layout, weights, np.empty((len(weights), self.tile)), out)
 
     def scores(self, weights: ndarray) -> ndarray:
         """Return x·w + b as (outputs, rows). Each sign is that of the score's defining sum."""

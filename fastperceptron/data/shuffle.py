@@ -5,9 +5,12 @@ evenly from all over the data into a window that fits the cache, and the window 
 that does not fit in memory is first dealt into pools in the same way, a partition at a time.
 """
 
+import operator
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
-from typing import Any, NamedTuple
+from contextlib import closing
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -73,7 +76,8 @@ def _whole_matrix(source: MatrixSource, dataset: Dataset) -> Block | None:
     return Block(rows, *dataset.encoder.labels(None, slice(0, count)))
 
 
-class RowForm(NamedTuple):
+@dataclass(eq=False)
+class RowForm:
     """How a sequential solver wants its rows."""
 
     scaling: Scaling | None
@@ -116,17 +120,17 @@ class Epochs:
     ) -> Generator[Any, None, None]:
         return chain_in_order(produce, partitions, self._reader.threads)
 
-    def start(self, seed: int | None) -> AbstractContextManager[Iterable[Block]]:
-        """Begin an epoch, in the data's order if there is no seed. Leaving it stops its threads."""
-        if self.dataset.block is None:
-            return closing(self._in_order() if seed is None else self._shuffled(seed))
+    def run(self, task: Callable[[Block], Any], seed: int | None) -> Any:
+        """Add up the task's results over one epoch, in the data's order if there is no seed."""
+        if (block := self.dataset.block) is None:
+            with closing(self._in_order() if seed is None else self._shuffled(seed)) as blocks:
+                return reduce(operator.add, map(task, blocks))
         if self._ready is None:
-            block = self._masked(self.dataset.block)
+            block = self._masked(block)
             is_ready = seed is None and self._can_stay(block)
             self._ready = [block if is_ready else block.in_row_order(self.scaling)]
-        return nullcontext(
-            self._ready if seed is None else self._windows(self._ready, None, seed, 1)
-        )
+        ready = self._ready if seed is None else self._windows(self._ready, None, seed, 1)
+        return reduce(operator.add, map(task, ready))
 
     def _can_stay(self, block: Block) -> bool:
         is_taken = self.form.takes_columns and self.scaling is None

@@ -13,7 +13,7 @@ from ..features import arrays, choosing, class_weights, growth
 from ..features.category import NumericTextError
 from ..features.choosing import ColumnOptions
 from ..features.kinds import kind_for
-from ..features.labels import Tally, warn_of_case_variants
+from ..features.labels import Tally, warn_of_lookalikes
 from ..features.schema import Schema
 from ..features.targets import Targets
 from ..features.term import Column, LeftOut, Rules, Section, Surveyed, Term
@@ -107,14 +107,17 @@ def _reasons(outcomes: Mapping[str, Any]) -> dict[str, str]:
     return {name: why.reason for name, why in outcomes.items() if isinstance(why, LeftOut)}
 
 
+def _may_count_rows(column: ndarray) -> bool:
+    steps = np.diff(column[:16].astype(np.float64))
+    return bool((steps >= 1).all() or (steps <= -1).all())
+
+
 def _frame_schema(source: MatrixSource, targets: Targets, missing: str) -> Schema | None:
-    """Return what a survey of the frame's columns would give, if they are all finite floats."""
+    """Return what a survey of the frame's columns would give, if they are finite and no ids."""
     names = list(map(str, source.labels))
     if len(set(names)) < len(names) or any(name.startswith(INDEX_PREFIX) for name in names):
         return None
-    if any(
-        getattr(kind, "kind", None) != "f" for kind in source.frame.dtypes
-    ):  # or they may be ids
+    if any(_may_count_rows(source.matrix[:, j]) for j in np.flatnonzero(source.matrix[0] % 1 == 0)):
         return None
     schema = Schema.of_numbers(names, source.named, missing)
     sums = Reader(source, []).dense_sums(Encoder(schema, {}, Rules(), targets))
@@ -216,7 +219,7 @@ def survey(
         found = _of_matrix(source, Encoder(schema, {}, Rules(), targets))
     else:
         found = _of_table(session, source, targets, options, is_stream)
-    warn_of_case_variants(found.tally.classes)
+    warn_of_lookalikes(found.tally.classes)
     return found
 
 

@@ -4,7 +4,10 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from functools import cache
+from itertools import compress
 from numbers import Integral, Real
+from operator import attrgetter, is_not
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -84,6 +87,12 @@ _RULES: dict[str, Rule] = {
 }
 
 
+@cache
+def _fields_of(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
+    names = [field.name for field in fields(kind)]
+    return names, attrgetter(*names)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class Parameters:
     """Parameters are stored as given, and checked when they are used."""
@@ -128,8 +137,9 @@ class Parameters:
 
     def _changed_params(self) -> dict[str, Any]:
         # A dataclass keeps each default on the class, and hands out that very object.
-        kind = type(self)
-        return {k: v for k, v in vars(self).items() if getattr(kind, k, v) is not v and k[0] != "_"}
+        names, values_of = _fields_of(kind := type(self))
+        values = values_of(self)
+        return dict(compress(zip(names, values, strict=True), map(is_not, values, values_of(kind))))
 
     def __repr__(self) -> str:
         changed = self._changed_params().items()

@@ -1,6 +1,8 @@
 """Arrow arrays as NumPy views, and back. This imports no kernel, so writing data needs no Numba."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -90,10 +92,34 @@ def filled(array: pa.Array, filler: int) -> ndarray:
 
 def from_numpy(values: ndarray) -> pa.Array:
     """Like `pa.array`, which imports pandas where it is installed."""
+    if values.dtype == bool:
+        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
     if (kind := _ARROW_TYPES.get(values.dtype)) is None:
+        if values.dtype.kind in "OU" and set(map(type, listed := values.tolist())) == {str}:
+            return from_texts(listed).cast(pa.string())
         return pa.array(values, from_pandas=values.dtype == object)
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(kind, len(values), [None, buffer])
+
+
+def from_texts(texts: Sequence[str | None]) -> pa.Array:
+    """Make large strings. `pa.array` and `pa.scalar` import pandas, which takes 60 MB."""
+    encoded = [b"" if text is None else text.encode() for text in texts]
+    offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(texts) + 1)
+    valid = (
+        np.packbits([text is not None for text in texts], bitorder="little")
+        if None in texts
+        else None
+    )
+    buffers = [
+        part if part is None else pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))
+    ]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+
+def without_nulls(texts: pa.Array) -> pa.Array:
+    """Put empty text in their place."""
+    return texts.fill_null(from_texts([""]).cast(texts.type)[0])
 
 
 def has_nan(values: ndarray) -> bool:

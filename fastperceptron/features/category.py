@@ -20,9 +20,9 @@ from .levels import (
     TEXT,
     UNSEEN,
     Vocabulary,
-    case_variants,
     distinct,
     is_interval,
+    lookalikes,
 )
 from .parsing import POINTS, Form, forms_of
 from .term import Column, Features, LeftOut, Look, Rules, Section, Surveyed, Term, checked_count
@@ -159,9 +159,9 @@ class Category(Term):
         null_share = found["nulls"] / surveyed.n_rows if self.null_share == 1 else self.null_share
         levels = *self.levels, *new, *[None] * texts.null_count
         grown = replace(self, levels=levels, null_share=null_share)
-        alike = case_variants(grown.vocabulary.levels.drop_null()) if self.holds_text else []
+        alike = lookalikes(grown.vocabulary.levels.drop_null()) if self.holds_text else []
         if set(alike).intersection(new):
-            problem = "differ only in letter case or spaces, and stay distinct"
+            problem = "differ only in how they are typed, and stay distinct"
             warn(f"in {self.column!r}, the levels {listing(alike)} {problem}", ColumnWarning)
         return grown
 
@@ -194,9 +194,8 @@ class Category(Term):
         if found.min() == AMBIGUOUS:
             row = int(np.argmax(found[places] == AMBIGUOUS))
             raise self.vocabulary.ambiguity(texts[int(places[row])].as_py(), row)
-        codes = np.where(found < 0, len(self.levels), found).astype(np.uint32).take(places)
-        unseen = np.count_nonzero(codes == len(self.levels)) if found.min() < 0 else 0
-        return Features(codes=codes, nulls=nulls, unseen=int(unseen))
+        unseen = np.count_nonzero((found == UNSEEN).take(places)) if found.min() < 0 else 0
+        return Features(codes=places, by_code=found, nulls=nulls, unseen=int(unseen))
 
     def feature_name(self, feature: int) -> str:
         level = self.levels[feature]

@@ -75,8 +75,7 @@ class Hashed(Term):
             hashes = text_hashes(keys, seed)
             hashes[arrays.view(pc.binary_length(keys)) == 0] = seed
         buckets = np.append(hashes, np.uint64(seed)) % np.uint64(self.n_features)
-        codes = buckets.astype(np.uint32).take(places)
-        return Features(codes=codes, nulls=int(np.count_nonzero(is_null)))
+        return Features(codes=places, by_code=buckets, nulls=int(np.count_nonzero(is_null)))
 
     def feature_name(self, feature: int) -> str:
         return f"hash[{feature}]"

@@ -13,7 +13,7 @@ _LEAST_ROWS_OF_A_STREAM = 1000
 
 
 class Steps(NamedTuple):
-    """Rows in which an integer column only rises, or only falls, except where a file begins."""
+    """Rows in which a column of whole numbers only rises, or only falls, except where a file begins."""
 
     rows: int
     first: int
@@ -24,12 +24,13 @@ class Steps(NamedTuple):
 
     @classmethod
     def of(cls, values: ndarray, look: Look) -> "Steps | None":
-        for part in (values[:8], values):  # most columns are ruled out at a glance
-            steps = np.diff(part.astype(np.int64, copy=False))
+        if not float(values[0]).is_integer():  # most columns are ruled out at a glance
+            return None
+        for part in (values[:8], values):
+            steps = np.diff(whole := part.astype(np.int64, copy=False))
             direction = 1 if 2 * np.count_nonzero(steps > 0) >= len(steps) else -1
-            if not all(
-                look.begins_file(int(row) + 1) for row in np.flatnonzero(steps * direction <= 0)
-            ):
+            turns = np.flatnonzero(steps * direction <= 0)
+            if not all(look.begins_file(int(row) + 1) for row in turns) or (whole != part).any():
                 return None
         directions = frozenset({direction} if len(steps) else ())
         ends, unit_steps = (int(values[0]), int(values[-1])), np.count_nonzero(steps == direction)

@@ -187,9 +187,9 @@ def as_values(given: Any, name: str) -> Values:
         raise DataError(f"Unknown label type: {name} mixes kinds of values ({error})") from None
 
 
-def warn_of_case_variants(classes: ndarray) -> None:
-    if _is_text(classes) and (alike := levels.case_variants(levels.spelled(from_numpy(classes)))):
-        problem = "differ only in letter case or spaces, and stay distinct"
+def warn_of_lookalikes(classes: ndarray) -> None:
+    if _is_text(classes) and (alike := levels.lookalikes(levels.spelled(from_numpy(classes)))):
+        problem = "differ only in how they are typed, and stay distinct"
         warn(f"the labels {listing(alike)} {problem}", ColumnWarning)
 
 

@@ -47,7 +47,7 @@ def _spelled_intervals(values: pa.Array) -> pa.Array:
     opening, closing = "(["[closed in ("left", "both")], ")]"[closed in ("right", "both")]
     ends = (spelled(end).to_pylist() for end in arrays.stored(values).flatten())
     texts = [a and f"{opening}{a}, {b}{closing}" for a, b in zip(*ends, strict=True)]
-    return pa.array(texts, TEXT)
+    return arrays.from_texts(texts)
 
 
 def spelled(values: pa.Array, spelling: int = SPELLING) -> pa.Array:
@@ -166,17 +166,18 @@ def folded(texts: pa.Array) -> pa.Array:
 def value_keys(texts: pa.Array) -> pa.Array:
     """Return texts that are equal just where the values are. A missing value's is empty."""
     keys = folded(texts)
-    odd = pc.and_not(
-        pc.match_substring_regex(keys, _MAY_BE_RESPELLED),
-        pc.match_substring_regex(keys, _PLAIN_WHOLE),
-    )
-    respelled = [_key(text) for text in keys.filter(odd).to_pylist()]
-    return pc.replace_with_mask(keys, odd, pa.array(respelled, TEXT)) if respelled else keys
+    is_odd = pc.match_substring_regex(keys, _MAY_BE_RESPELLED)
+    if not len(odd := keys.filter(is_odd)):
+        return keys
+    needs_work = pc.invert(pc.match_substring_regex(odd, _PLAIN_WHOLE))
+    respelled = arrays.from_texts([_key(text) for text in odd.filter(needs_work).to_pylist()])
+    return pc.replace_with_mask(keys, is_odd, pc.replace_with_mask(odd, needs_work, respelled))
 
 
-def case_variants(texts: pa.Array) -> list[str]:
-    """Return the texts that differ from another only in letter case or surrounding spaces."""
-    groups = arrays.view(pc.dictionary_encode(folded(texts)).indices)
+def lookalikes(texts: pa.Array) -> list[str]:
+    """Return the texts that differ from another only in case, spaces, a final dot or Unicode form."""
+    bare = pc.utf8_rtrim(folded(pc.utf8_normalize(texts, "NFKD")), ".")
+    groups = arrays.view(pc.dictionary_encode(bare).indices)
     alike = np.flatnonzero(np.bincount(groups)[groups] > 1)
     return texts.take(arrays.from_numpy(alike[groups[alike].argsort(kind="stable")])).to_pylist()
 
@@ -185,11 +186,11 @@ class Vocabulary:
     """Finds values among some levels, of which one may be None."""
 
     def __init__(self, levels: Sequence[str | None], holds_text: bool) -> None:
-        self.levels, self.holds_text = pa.array(levels, TEXT), holds_text
+        self.levels, self.holds_text = arrays.from_texts(levels), holds_text
 
     @cached_property
     def keys(self) -> pa.Array:
-        return value_keys(self.levels.fill_null(""))
+        return value_keys(arrays.without_nulls(self.levels))
 
     @cached_property
     def _by_key(self) -> tuple[pa.Array, ndarray]:
@@ -208,7 +209,7 @@ class Vocabulary:
 
     def by_value(self, texts: pa.Array) -> ndarray:
         keys, owners = self._by_key
-        return owners[arrays.filled(pc.index_in(value_keys(texts.fill_null("")), keys), -1)]
+        return owners[arrays.filled(pc.index_in(value_keys(arrays.without_nulls(texts)), keys), -1)]
 
     def find(self, texts: pa.Array, are_text: bool, used: ndarray | None = None) -> ndarray:
         """Return the level with each exact text or else the same value, UNSEEN or AMBIGUOUS.
@@ -229,6 +230,6 @@ class Vocabulary:
         return found
 
     def ambiguity(self, text: str, row: int) -> CellError:
-        alike = self.levels.filter(pc.equal(self.keys, value_keys(pa.array([text], TEXT))[0]))
+        alike = self.levels.filter(pc.equal(self.keys, value_keys(arrays.from_texts([text]))[0]))
         problem = f"the value {text} could be any of {listing(alike.to_pylist())}: read it as text"
         return CellError(problem, row)

@@ -141,17 +141,13 @@ class Number(Term):
             table, nulls = _lists(array, None)
             if table.size:
                 found["length"] = Length(table.shape[1], look.first_row)
-        elif array.null_count or look.is_second or not pa.types.is_floating(array.type):
-            table, nulls = _as_table(*numbers(array))
-        elif look.nan_is_null:
-            table, nulls = arrays.view(array)[:, None], None
         else:
-            return found
+            table, nulls = _as_table(*numbers(array))
         if look.nan_is_null:
             nulls = arrays.with_nan_as_null(table, nulls)
         if nulls is not None or look.is_second:
             found["sums"] = Sums.of(table, nulls, look.weights)
-        elif pa.types.is_integer(array.type) and (steps := ids.Steps.of(table[:, 0], look)):
+        elif array.type.id in arrays.DTYPES and (steps := ids.Steps.of(table[:, 0], look)):
             found["steps"] = steps
         return found
 

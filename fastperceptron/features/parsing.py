@@ -80,6 +80,7 @@ PATTERNS = {  # the first that matches counts
 _ANY_FORM = re.compile(
     "|".join(f"(?P<{form.name}>{pattern})" for form, pattern in PATTERNS.items()), re.I | re.ASCII
 )
+_MARKERS, _BOOLS = arrays.from_texts(MISSING_MARKERS), arrays.from_texts(["false", "true"])
 _WHOLES = Form.WHOLE | Form.LONG
 POINTS = Form.POINT | Form.GROUPED_POINT
 COMMAS = Form.COMMA | Form.GROUPED_COMMA
@@ -136,17 +137,21 @@ def _has(texts: pa.Array, pattern: str) -> bool:
 
 
 def _without(texts: pa.Array, unwanted: pa.Array) -> pa.Array:
-    return pc.if_else(unwanted, None, texts) if pc.any(unwanted).as_py() else texts
+    return (
+        pc.if_else(unwanted, pa.nulls(1, texts.type)[0], texts)
+        if pc.any(unwanted).as_py()
+        else texts
+    )
 
 
 def _tidied(texts: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(texts)
-    return _without(trimmed, pc.equal(pc.binary_length(trimmed), 0))
+    return _without(trimmed, pc.invert(pc.binary_length(trimmed).cast(pa.bool_())))
 
 
 def _present(texts: pa.Array) -> pa.Array:
     texts = _tidied(texts)
-    return _without(texts, pc.is_in(pc.ascii_lower(texts), pa.array(MISSING_MARKERS, texts.type)))
+    return _without(texts, pc.is_in(pc.ascii_lower(texts), _MARKERS.cast(texts.type)))
 
 
 def _wholes(texts: pa.Array) -> pa.Array:
@@ -165,7 +170,7 @@ def _wholes(texts: pa.Array) -> pa.Array:
 
 def _bools(texts: pa.Array) -> pa.Array:
     lowered = pc.ascii_lower(_present(texts))
-    found = pc.index_in(lowered, pa.array(["false", "true"], texts.type))
+    found = pc.index_in(lowered, _BOOLS.cast(texts.type))
     if found.null_count > lowered.null_count:
         raise pa.ArrowInvalid("not a bool")
     return found.cast(pa.bool_())
@@ -218,7 +223,10 @@ def convert(texts: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> 
             return None if values is None else values.take(texts.indices)
         codes = texts.indices
         if values.null_count:
-            codes, values = _without(codes, values.is_null().take(codes)), values.fill_null("")
+            codes, values = (
+                _without(codes, values.is_null().take(codes)),
+                arrays.without_nulls(values),
+            )
         return pa.DictionaryArray.from_arrays(codes, values, safe=False)
     if pa.types.is_string_view(texts.type):
         texts = texts.cast(pa.large_string())

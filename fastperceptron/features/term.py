@@ -81,7 +81,8 @@ class Features(NamedTuple):
     dense: Any = None  # (rows, features), or an Arrow array that kernels can read where it lies
     indicators: ndarray | None = None
     sparse: Any = None
-    codes: Any = None  # each row's feature; one past the last for an unseen level
+    codes: Any = None  # each row's place in `by_code`
+    by_code: Any = None  # features, or −1 for an unseen level
     nulls: int = 0  # rows
     unseen: int = 0
 

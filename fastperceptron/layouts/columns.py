@@ -30,7 +30,7 @@ def _following(x: Columns, j: int, start: int, stop: int) -> tuple[int, int]:
 
 
 @case(operations.add_dots, Columns)
-def _add_dots(x: Columns, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+def _add_dots(x: Columns, start: int, stop: int, w: ndarray, out: ndarray) -> float:
     # Column after column and unfused, so these are the defined scores, bit for bit.
     count = stop - start
     for j in range(len(x.addresses)):
@@ -43,6 +43,7 @@ def _add_dots(x: Columns, start: int, stop: int, w: ndarray, out: ndarray) -> No
             store(out, k, load(out, k, _RUN) + values * splat(weight, _RUN))
         for k in range(count & -_RUN, count):
             out[k] += total(load_column(address, kind, x.length, start + k, 1)) * weight
+    return 0.0
 
 
 @case(operations.add_rows, Columns)
@@ -97,11 +98,6 @@ def _bounded_scores(x: Columns, i: int, w: ndarray) -> tuple[Any, Any]:
         prefetch(x.addresses[j], (i + 4 * _RUN) * x.item_sizes[j])
         sums += load_column(x.addresses[j], x.kinds[j], x.length, i, _RUN) * w[j]
     return sums + w[-1], 0.0 * sums  # the defined order: no error, unless the sum is not finite
-
-
-@case(operations.largest_value, Columns)
-def _largest_value(x: Columns, start: int, stop: int) -> float:
-    return 0.0  # its scores are summed in the defined order
 
 
 @kernel

@@ -4,13 +4,15 @@ from typing import Any
 
 from numpy import ndarray
 
-from ..simd.arithmetic import fma, if_equal, if_less
+from ..simd.arithmetic import fma, if_equal
 from ..simd.jit import case, inlined, kernel
 from ..simd.lanes import (
+    interleave,
     item_size,
     lane,
     load,
     load_first,
+    pair_totals,
     prefetch,
     prefetch_near,
     splat,
@@ -69,6 +71,14 @@ def dot_rows(x: ndarray, rows: tuple[int, ...], w: ndarray, streams: bool) -> tu
 @inlined
 def dot_group(x: ndarray, i: int, last: int, w: ndarray) -> tuple[Any, Any]:
     """Score four rows from row `i`, repeating row `last` if they run out."""
+    d = x.shape[1]
+    if d <= 2 and i + 3 <= last:  # the rows share one vector, which halves an epoch's time
+        prefetch(x, i * d + _FAR_BYTES // item_size(x))
+        if d == 1:
+            products = load(x, i, 4) * w[0]
+            return products, abs(products)
+        pairs = pair_totals(load(x, 2 * i, 8) * interleave(splat(w[0], 4), splat(w[1], 4)))
+        return pairs, abs(pairs)  # two terms have only one order
     return dot_rows(x, (i, min(i + 1, last), min(i + 2, last), min(i + 3, last)), w, True)
 
 
@@ -98,24 +108,18 @@ def _bounded_scores_of(x: ndarray, order: ndarray, i: int, w: ndarray) -> tuple[
     return sums + w[-1], rounding_bound(sizes, x.shape[1])
 
 
-@case(operations.largest_value, ndarray)
-def _largest_value(x: ndarray, start: int, stop: int) -> float:
-    tops, end = splat(0.0, 32), stop * x.shape[1]
-    for at in range(start * x.shape[1], end, 32):
-        sizes = abs(load_first(x, at, 32, min(32, end - at)))
-        tops = if_less(tops, sizes, sizes, tops)
-    return total(tops)  # a sum is quicker than a maximum, and bounds it
-
-
 @case(operations.add_dots, ndarray)
-def _add_dots(x: ndarray, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+def _add_dots(x: ndarray, start: int, stop: int, w: ndarray, out: ndarray) -> float:
+    all_sizes = splat(0.0, 4)
     for i in range(start, stop, GROUP):
-        scores = dot_group(x, i, stop - 1, w)[0]
+        scores, sizes = dot_group(x, i, stop - 1, w)
+        all_sizes += sizes
         if i + GROUP <= stop:
             store(out, i - start, load(out, i - start, 4) + scores)
         else:
             for k in range(stop - i):
                 out[i - start + k] += lane(scores, k)
+    return total(all_sizes) + 1e-290  # for products that underflow
 
 
 @case(operations.add_rows, ndarray)

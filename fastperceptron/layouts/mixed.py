@@ -7,7 +7,7 @@ from numpy import ndarray
 from ..simd.jit import case
 from . import operations
 from .operations import Layout
-from .sparse import Sparse, largest_entry
+from .sparse import Sparse, sum_of_sizes
 
 
 class Mixed(NamedTuple):
@@ -16,22 +16,17 @@ class Mixed(NamedTuple):
 
 
 @case(operations.add_dots, Mixed)
-def _add_dots(x: Mixed, start: int, stop: int, w: ndarray, out: ndarray) -> None:
-    operations.add_dots(x.dense, start, stop, w, out)
+def _add_dots(x: Mixed, start: int, stop: int, w: ndarray, out: ndarray) -> float:
+    size = operations.add_dots(x.dense, start, stop, w, out)
     operations.add_dots(x.sparse, start, stop, w, out)
+    # Once two sums differ, the same further terms may round them apart.
+    return size + sum_of_sizes(x.sparse, start, stop, w) if size else 0.0
 
 
 @case(operations.add_rows, Mixed)
 def _add_rows(x: Mixed, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
     operations.add_rows(x.dense, start, stop, steps, w)
     operations.add_rows(x.sparse, start, stop, steps, w)
-
-
-@case(operations.largest_value, Mixed)
-def _largest_value(x: Mixed, start: int, stop: int) -> float:
-    dense = operations.largest_value(x.dense, start, stop)
-    # Once the sums differ, the same further terms may round them apart.
-    return max(dense, largest_entry(x.sparse, start, stop)) if dense else 0.0
 
 
 @case(operations.add_norms, Mixed)

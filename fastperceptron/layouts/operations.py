@@ -18,8 +18,12 @@ Layout = Any  # a C-ordered array, `Columns`, `Sparse`, `Mixed` or `Reordered`
 
 
 @operation
-def add_dots(x: Layout, start: int, stop: int, w: ndarray, out: ndarray) -> None:
-    """out[i − start] += xᵢ·w."""
+def add_dots(x: Layout, start: int, stop: int, w: ndarray, out: ndarray) -> float:
+    """out[i − start] += xᵢ·w.
+
+    Returns a bound on each Σⱼ|xᵢⱼ·wⱼ|, for the rounding, or 0 if it sums in the defined order.
+    """
+    raise NotImplementedError
 
 
 @operation
@@ -28,10 +32,12 @@ def add_rows(x: Layout, start: int, stop: int, steps: ndarray, w: ndarray) -> No
 
 
 @inlined
-def add_scores(x: Layout, start: int, stop: int, weights: ndarray, scores: ndarray) -> None:
-    """Z += X·Wᵀ, with a row of `weights` and of `scores` for each output."""
+def add_scores(x: Layout, start: int, stop: int, weights: ndarray, scores: ndarray) -> float:
+    """Z += X·Wᵀ, with a row of `weights` and of `scores` for each output. Returns as `add_dots`."""
+    size = 0.0
     for output in range(len(weights)):
-        add_dots(x, start, stop, weights[output], scores[output])
+        size += add_dots(x, start, stop, weights[output], scores[output])
+    return size
 
 
 @inlined
@@ -39,12 +45,6 @@ def add_gradient(x: Layout, start: int, stop: int, slopes: ndarray, gradient: nd
     """G += Sᵀ·X, with a row of `slopes` and of `gradient` for each output."""
     for output in range(len(gradient)):
         add_rows(x, start, stop, slopes[output], gradient[output])
-
-
-@operation
-def largest_value(x: Layout, start: int, stop: int) -> float:
-    """Bound |xᵢⱼ|, for the rounding of `add_scores`. 0 says that it sums in the defined order."""
-    raise NotImplementedError
 
 
 @operation

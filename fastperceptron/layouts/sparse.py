@@ -78,22 +78,19 @@ case(operations.bounded_scores_of, Sparse)(operations.one_defined_score_of)
 
 
 @inlined
-def largest_entry(x: Sparse, start: int, stop: int) -> float:
-    top = 0.0
+def sum_of_sizes(x: Sparse, start: int, stop: int, w: ndarray) -> float:
+    """Σ|xᵢⱼ·wⱼ| over some rows."""
+    size = 0.0
     for k in range(x.starts[start], x.starts[stop]):
-        top = max(top, abs(_value(x.values, k)))
-    return top
-
-
-@case(operations.largest_value, Sparse)
-def _largest_value(x: Sparse, start: int, stop: int) -> float:
-    return 0.0  # its scores are summed in the defined order
+        size += abs(_value(x.values, k) * w[x.indices[k]])
+    return size
 
 
 @case(operations.add_dots, Sparse)
-def _add_dots(x: Sparse, start: int, stop: int, w: ndarray, out: ndarray) -> None:
+def _add_dots(x: Sparse, start: int, stop: int, w: ndarray, out: ndarray) -> float:
     for k in range(stop - start):
         out[k] = operations.dot_in_order(x, start + k, w, out[k])
+    return 0.0
 
 
 @case(operations.add_rows, Sparse)

@@ -286,6 +286,17 @@ def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @primitive
+def pair_totals(typing: Any, lanes: Any) -> Any:
+    """Sum each two neighbouring lanes into one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = (range(first, lanes.width, 2) for first in (0, 1))
+        return builder.fadd(*(_shuffle(builder, args[0], args[0], half) for half in halves))
+
+    return Lanes(lanes.width // 2)(lanes), generate
+
+
+@primitive
 def interleave(typing: Any, a: Any, b: Any) -> Any:
     """a₀, b₀, a₁, b₁, …"""
     order = [k // 2 + k % 2 * a.width for k in range(2 * a.width)]

@@ -5,10 +5,8 @@ that counts as one of the fit's, it yields a `Report`.
 """
 
 import math
-import operator
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from ..data.block import Block
@@ -52,24 +50,25 @@ def _each_task(tasks: dict[int, Callable[[Block], Any]], block: Block) -> Totals
 def drive(solvers: Sequence[Solver], dataset: Dataset) -> Generator[tuple[int, Any], None, None]:
     """Yield each report with its solver's place. Closing a solver stops it alone."""
     answers: dict[int, Any] = dict.fromkeys(range(len(solvers)))
-    epochs: dict[int, Epochs] = {}
-    with ExitStack() as cleanup:
+    epochs: dict[RowForm, Epochs] = {}
+    try:
         while answers:
             tasks = {}
             for k, answer in answers.items():
                 while (message := _next_message(solvers[k], answer)) is not None:
-                    answer = None
                     if isinstance(message, Pass):
                         tasks[k] = message.task
                         break
-                    if not isinstance(message, Epoch):
-                        yield k, message
-                        continue
-                    if k not in epochs or epochs[k].form is not message.form:
-                        epochs[k] = cleanup.enter_context(closing(Epochs(dataset, message.form)))
-                    with epochs[k].start(message.seed) as blocks:
-                        answer = reduce(operator.add, map(message.task, blocks))
+                    if isinstance(message, Epoch):
+                        if message.form not in epochs:
+                            epochs[message.form] = Epochs(dataset, message.form)
+                        answer = epochs[message.form].run(message.task, message.seed)
+                    else:
+                        answer = yield k, message
             answers = dataset.map(partial(_each_task, tasks)) if tasks else {}
+    finally:
+        for rows in epochs.values():
+            rows.close()
 
 
 def _next_message(solver: Solver, answer: Any) -> Any:

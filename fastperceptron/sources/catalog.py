@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import pyarrow as pa
 
 from ..errors import DataError
-from ..features import parsing
+from ..features import arrays, parsing
 from ..features.parsing import Reading
 from ..names import Names
 from .base import Readings, pandas_index_columns
@@ -33,7 +33,7 @@ def _typed_keys(files: Sequence[File], key: str, reading: Reading) -> pa.Array:
     values = [file.keys.get(key) for file in files]
     if scalars := [value for value in values if isinstance(value, pa.Scalar)]:
         return pa.array([None if v is None else v.as_py() for v in values], scalars[0].type)
-    return parsing.inferred(pa.array(values, pa.string()), reading)
+    return parsing.inferred(arrays.from_texts(values).cast(pa.string()), reading)
 
 
 class Catalog:
@@ -123,10 +123,10 @@ class Catalog:
         if batch.schema.names == columns:
             return batch
         stored = self.stored_names(position, columns)
-        arrays = [
+        completed = [
             batch.column(stored[name])
             if name in stored
             else pa.repeat(self._keys[name][position], batch.num_rows)
             for name in columns
         ]
-        return pa.RecordBatch.from_arrays(arrays, columns)
+        return pa.RecordBatch.from_arrays(completed, columns)

@@ -18,7 +18,8 @@ from .base import Batch, Partition, Source, even_ranges
 _PARTITION_BYTES = 16 * MEGABYTE
 _PARTITION_ROWS = 2**18
 _LEAST_SHARED_BYTES = 3 * MEGABYTE  # less is not worth a second thread
-_MOST_COPIED_VALUES = 2**16  # of a frame: a copy costs less than Python's work for each column
+# A frame within both is copied to one matrix, which costs less than pandas' work on each column.
+_MOST_COPIED_ROWS, _MOST_COPIED_VALUES = 2**13, 2**23
 
 
 def is_sparse(data: Any) -> bool:
@@ -80,12 +81,12 @@ def _as_array(data: Any) -> ndarray:
 def _frame_matrix(frame: Any) -> ndarray | None:
     if not frame.size:
         return None
-    if len(frame) > 64:  # a look at one row spares a copy that would be of no use
+    if len(frame) > _MOST_COPIED_ROWS or frame.size > _MOST_COPIED_VALUES:
         head = frame.iloc[:1]
-        first, again = head.to_numpy(), head.to_numpy()
-        is_cheap = frame.size <= _MOST_COPIED_VALUES or np.may_share_memory(first, again)
-        if not (first.dtype in ROW_DTYPES and is_cheap):
+        if not np.may_share_memory(head.to_numpy(), head.to_numpy()):  # it is not one array
             return None
+    elif len(frame) > 16 and not set(frame.dtypes) <= ROW_DTYPES:  # spares a useless copy
+        return None
     matrix = frame.to_numpy()
     return as_matrix(matrix) if matrix.dtype in ROW_DTYPES else None
 

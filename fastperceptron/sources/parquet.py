@@ -51,7 +51,9 @@ def _has_no_nulls(chunk: Any) -> bool:
 
 def _may_count_rows(chunk: Any) -> bool:
     facts = chunk.statistics
-    return not facts.has_min_max or facts.max - facts.min + 1 >= chunk.num_values
+    if not (facts.has_min_max and isinstance(facts.min, int | float)):
+        return chunk.physical_type.startswith("INT")
+    return float(facts.min).is_integer() and facts.max - facts.min + 1 >= chunk.num_values
 
 
 class ParquetSource(FileSource):
@@ -161,7 +163,7 @@ class ParquetSource(FileSource):
         size = self.n_rows * sum(_fixed_bytes(kind) or 4 for kind in kinds.values())
         if size <= self.resources.capacity:
             return set()  # what the survey decodes is kept for training
-        counting = {name for name in plain if pa.types.is_integer(kinds[name])}
+        counting = {name for name in plain if kinds[name].id in arrays.DTYPES}
         for position in (k for k, rows in enumerate(self.group_rows) if any(rows)):
             seen = set()
             for _, name, chunk in self._chunks(position, plain):

@@ -167,7 +167,9 @@ class SpooledSource(Source):
             return
         whole = pa.ipc.open_stream(batch).read_next_batch()
         batch = whole.select(columns)
-        if batch.num_columns < whole.num_columns or not all(t.id in IN_PLACE for t in batch.schema.types):
+        if batch.num_columns < whole.num_columns or not all(
+            t.id in IN_PLACE for t in batch.schema.types
+        ):
             batch = pa.concat_batches([batch])  # a copy, or one kept column would keep them all
         yield Batch(batch, partition.first_row, is_ours=True)
 

@@ -1,16 +1,26 @@
+import datetime
+import decimal
 import os
+import pickle
 import signal
 import time
 
+import dask
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 
 import fastperceptron as fp
 from fastperceptron.cli.app import main
+from fastperceptron.data.reader import Reader
+from fastperceptron.runtime.atomic import replacing
+from fastperceptron.runtime.resources import Resources
+from fastperceptron.sources.opening import open_source
 
 from ..samples import noisy, table, weights
 
@@ -135,12 +145,62 @@ def test_a_data_error_keeps_its_place(client, tmp_path):
         fp.LogisticPerceptron().fit(write_parts(tmp_path, table(X, y)), "label", client=client)
 
 
-def test_an_interrupt_cancels_the_tasks(client, folder):
-    def interrupt(_):  # not a real signal, which a background job ignores
+def test_an_interrupt_cancels_the_tasks(client, folder, monkeypatch):
+    awaited = []
+
+    def interrupt(futures):  # not a real signal, which a background job ignores
+        awaited.extend(futures)
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(client, "gather", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        fp.LogisticPerceptron(**SMALL).fit(folder, "label", client=client, callback=interrupt)
+        fp.LogisticPerceptron(**SMALL).fit(folder, "label", client=client)
+    assert len(awaited) > 1 and all(future.cancelled() for future in awaited)
+
+
+def test_object_columns_are_typed_as_on_one_machine(client):
+    k = np.arange(120)
+    frame = pd.DataFrame(
+        {
+            "day": [datetime.date(2024, 1, n % 3 + 1) for n in k],
+            "flag": [None if n < 50 else bool(n % 2) for n in k],
+            "list": [[1.0 * (n % 5), 2.0] for n in k],
+            "price": [decimal.Decimal(int(n % 7)) / 4 for n in k],
+            "label": k % 3 > 0,
+        }
+    )
+    with dask.config.set({"dataframe.convert-string": False}):
+        parts = dd.from_pandas(frame, npartitions=3)
+        with pytest.warns(fp.ColumnWarning, match="'day'"):
+            model = fp.LogisticPerceptron().fit(parts, "label", client=client)
+            local = fp.LogisticPerceptron().fit(frame, "label")
+    assert model.coef_names_.tolist() == local.coef_names_.tolist()
+    np.testing.assert_allclose(weights(model), weights(local), atol=1e-4)
+
+
+def test_categories_match_by_value_and_drift_is_heard(client, folder, tmp_path):
+    model, rows = fp.LogisticPerceptron().fit(folder, "label"), pq.read_table(folder)
+    write_parts(tmp_path, rows.set_column(6, "shop", pc.utf8_upper(rows["shop"])))
+    found = model.evaluate(tmp_path, "label", client=client)
+    assert found["log_loss"] == pytest.approx(model.evaluate(folder, "label")["log_loss"])
+    write_parts(tmp_path, rows.set_column(6, "shop", pc.utf8_rpad(rows["shop"], 2, "x")))
+    with pytest.warns(fp.ColumnWarning, match="'shop', training never met 100%"):
+        model.predict_to(tmp_path, tmp_path / "_scores", client=client)
+
+
+def test_shards_that_move_to_a_worker_share_its_memory_limit(folder):
+    reader = Reader(open_source(folder, Resources("64MB", 1)), ["c1"])
+    first, moved = (pickle.loads(pickle.dumps(reader)).source.resources for _ in range(2))
+    assert first.claim(first.capacity) and not moved.claim(1)
+
+
+def test_a_killed_writer_leaves_no_draft(tmp_path):
+    with replacing(tmp_path / "scores", folder=True) as draft:
+        killed = replacing(draft / "part-0.parquet")
+        killed.__enter__().write_text("half")
+        with replacing(draft / "part-0.parquet") as again:
+            again.write_text("whole")
+    assert [file.name for file in (tmp_path / "scores").iterdir()] == ["part-0.parquet"]
 
 
 @pytest.mark.parametrize(

@@ -287,8 +287,9 @@ def test_fill_values_are_weighted(convert, extra):
     assert model.predict(pa.table({"a": pa.nulls(1)})) == pytest.approx([2.5])
 
 
-def test_a_row_number_with_gaps_is_an_id(people):
-    numbers = np.delete(np.arange(305), [7, 100, 101, 200, 250])
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_row_number_with_gaps_is_an_id(people, dtype):
+    numbers = np.delete(np.arange(305, dtype=dtype), [7, 100, 101, 200, 250])
     with pytest.warns(fp.ColumnWarning, match="'row' .an id"):
         model = fp.Perceptron().fit(people.assign(row=numbers, year=numbers // 2), "label")
     assert "year" in model.coef_names_ and "row" not in model.coef_names_

@@ -34,17 +34,19 @@ def _copy_package(folder):
     return folder / "fastperceptron" / "simd", {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
 
 
-def test_an_edit_in_another_file_is_noticed(tmp_path):
+@pytest.mark.parametrize("name", ["simd/lanes.py", "losses/squared.py"])
+def test_an_edit_in_another_file_is_noticed(name, tmp_path):
     kernels, variables = _copy_package(tmp_path)
     assert [run_python(SIGMOID, "d", **variables) for _ in range(2)] == ["0.7311 0", "0.7311 1"]
-    with open(kernels / "lanes.py", "a") as file:
+    with open(kernels.parent / name, "a") as file:
         file.write("# edited\n")
     assert run_python(SIGMOID, "d", **variables) == "0.7311 0"
 
 
 def test_works_with_nowhere_to_cache(tmp_path):
     kernels, variables = _copy_package(tmp_path)
-    (blocked := kernels / "__pycache__").touch()  # a file in the way stops even root
+    for folder in ("simd", "layouts", "losses", "kernels"):  # a file in the way stops even root
+        (blocked := kernels.parent / folder / "__pycache__").touch()
     variables |= dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     script = """
         import fastperceptron as fp
@@ -60,17 +62,36 @@ def test_fits_on_several_threads_agree():
     assert all(np.array_equal(found[0], other) for other in found)
 
 
-def test_a_forked_child_can_fit():
+def test_a_child_forked_while_a_thread_compiles_can_compile(tmp_path):
     script = """
-        import multiprocessing, fastperceptron as fp
-        X, y = fp.make_separable(100_000, 8, dtype="f8")
-        def fit(_):
-            return fp.LogisticPerceptron().fit(X, y).coef_.tobytes()
-        first = fit(0)
-        with multiprocessing.get_context("fork").Pool(2) as pool:
-            print(pool.map(fit, range(2)) == [first] * 2)
+        import multiprocessing, threading, time, numpy as np, fastperceptron as fp
+        from numba.core import event
+        compiling = threading.Event()
+        class Slow(event.Listener):
+            def on_start(self, _):
+                if not compiling.is_set():
+                    compiling.set()
+                    time.sleep(1)  # with the compiler's lock held
+            def on_end(self, _):
+                pass
+        event.register("numba:compile", Slow())
+        threading.Thread(target=fp.sigmoid, args=[np.ones(3)]).start()
+        compiling.wait()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(fp.log_sigmoid, [np.zeros(1)]).get(timeout=60).round(4))
     """
-    assert run_python(script) == "True"
+    assert run_python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "[-0.6931]"
+
+
+def test_a_missing_private_name_costs_only_the_cache(tmp_path):
+    script = """
+        import numba.core.caching, numba.core.cpu, numba.core.registry, numpy as np
+        del numba.core.caching.FunctionCache, numba.core.cpu.CPUTargetOptions
+        import fastperceptron as fp
+        print(fp.sigmoid(np.zeros(1)))
+    """
+    assert run_python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "[0.5]"
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_interrupt_is_prompt_and_leaves_no_thread():

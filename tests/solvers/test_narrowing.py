@@ -7,10 +7,20 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
 import fastperceptron as fp
+from fastperceptron.solvers import narrowing
 
 from ..samples import noisy
 
 WIDTH = 50_000
+
+
+@pytest.fixture(autouse=True)
+def is_narrowed(monkeypatch):
+    """Every fit here must have been solved in few columns."""
+    widths, drive = [], narrowing.reports_of
+    monkeypatch.setattr(narrowing, "reports_of", lambda s, d: widths.append(d.width) or drive(s, d))
+    yield
+    assert widths and max(widths) < 50
 
 
 def scattered(X, rng):

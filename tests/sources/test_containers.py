@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastperceptron as fp
+from fastperceptron.runtime.resources import Resources
+from fastperceptron.sources.opening import open_source
 
 from ..samples import AND, CONTAINERS, noisy, table, weights
 
@@ -53,8 +55,10 @@ def test_every_container_and_chunking_gives_the_same_model(
 
 @pytest.mark.parametrize("container", ["C", "csr", "parquet"])
 def test_the_number_of_threads_changes_no_bit(container, tmp_path):
-    X, y = noisy(150_000, 6)
-    given_X = CONTAINERS[container](X, 20_000, tmp_path)
+    X, y = noisy(1_100_000, 3)
+    given_X = CONTAINERS[container](X, 100_000, tmp_path)
+    # Two parts would add up alike in either order.
+    assert len(open_source(given_X, Resources("1GB", 1)).partitions(["c0"])) >= 4
     for model in (
         fp.Perceptron(),
         fp.LogisticPerceptron(),
