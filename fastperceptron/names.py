@@ -52,7 +52,7 @@ class Names:
         return len(self._exact) == len(self.all) and self._exact.issuperset(names)
 
     def get(self, name: str) -> str | None:
-        """Match exactly or, failing that, the one column that differs only in case or outer spaces."""
+        """Match exactly or, failing that, the one that differs only in case or outer spaces."""
         if name in self._exact:
             if len(self._exact) < len(self.all) and self._alike(name).count(name) > 1:
                 raise DataError(f"more than one column is named {name!r}")

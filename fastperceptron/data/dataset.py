@@ -51,7 +51,7 @@ def copied(block: Block) -> list[Block]:
 
 
 def _one_block(survey: Survey, entries: float) -> Block | None:
-    """Return all the rows, if they are few enough to skip the machinery of reading on every pass."""
+    """Return all the rows, if they are few enough to be held as one block."""
     source, reader, encoder = survey.source, survey.executor, survey.encoder
     room = min(max(source.resources.capacity // 16, 2**19), _MOST_IN_ONE_BLOCK)
     if not isinstance(reader, Reader) or entries > room:

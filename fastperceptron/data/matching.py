@@ -36,7 +36,8 @@ def with_targets(source: Source, targets: Targets) -> tuple[Source, Targets]:
 def _require_width(found: int, wanted: Sequence[int], model: str, detail: str = "") -> None:
     if found not in wanted:
         raise DataError(
-            f"X has {found} features, but {model} is expecting {wanted[0]} features as input{detail}"
+            f"X has {found} features, but {model} is expecting {wanted[0]} features "
+            f"as input{detail}"
         )
 
 

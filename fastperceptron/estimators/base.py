@@ -125,8 +125,8 @@ class Estimator(Parameters, FittedAttributes, MetadataRouting):
     ) -> int:
         """Stream scores to a file, beside the `keep` columns. Returns the number of rows.
 
-        The format follows the name's ending, and is otherwise Parquet. With a client, `path` becomes
-        a folder with a file for each partition.
+        The format follows the name's ending, and is otherwise Parquet. With a client, `path`
+        becomes a folder with a file for each partition.
         """
         with self._session(client) as session:
             return write_scores(session, self._fitted.model, X, path, keep)

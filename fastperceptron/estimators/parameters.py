@@ -137,7 +137,8 @@ class Parameters:
 
     def _changed_params(self) -> dict[str, Any]:
         # A dataclass keeps each default on the class, and hands out that very object.
-        names, values_of = _fields_of(kind := type(self))
+        kind: Any = type(self)
+        names, values_of = _fields_of(kind)
         values = values_of(self)
         return dict(compress(zip(names, values, strict=True), map(is_not, values, values_of(kind))))
 

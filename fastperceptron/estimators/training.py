@@ -141,7 +141,7 @@ class Training(NamedTuple):
 
     def _model(self, weights: ndarray, schema: Any) -> LinearModel:
         estimator, classes = self.estimator, self.classes
-        # A penalty says what an unseen level is worth: nothing. With none, any level may be at zero.
+        # A penalty makes an unseen level worth nothing. With none, any level may be at zero.
         is_free = schema.level_terms and estimator._is_unpenalised
         unseen = mean_levels(schema, weights) if is_free else None
         return LinearModel(

@@ -13,7 +13,7 @@ _LEAST_ROWS_OF_A_STREAM = 1000
 
 
 class Steps(NamedTuple):
-    """Rows in which a column of whole numbers only rises, or only falls, except where a file begins."""
+    """Rows in which whole numbers only rise, or only fall, except where a file begins."""
 
     rows: int
     first: int

@@ -175,7 +175,7 @@ def value_keys(texts: pa.Array) -> pa.Array:
 
 
 def lookalikes(texts: pa.Array) -> list[str]:
-    """Return the texts that differ from another only in case, spaces, a final dot or Unicode form."""
+    """Return the texts that differ only in case, spaces, a final dot or Unicode form."""
     bare = pc.utf8_rtrim(folded(pc.utf8_normalize(texts, "NFKD")), ".")
     groups = arrays.view(pc.dictionary_encode(bare).indices)
     alike = np.flatnonzero(np.bincount(groups)[groups] > 1)

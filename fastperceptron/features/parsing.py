@@ -1,6 +1,6 @@
 """The one rule that turns text into types, for CSV cells and hive keys alike.
 
-Each cell has a `Form`. The forms of all of a column's cells decide its type, and `convert` applies it.
+Each cell has a `Form`. The forms of a column's cells decide its type, and `convert` applies it.
 """
 
 import enum

@@ -14,7 +14,7 @@ def _ends_line(byte: int) -> bool:
 
 @kernel
 def last_row_end(text: ndarray, separator: int) -> tuple[int, int, bool]:
-    """Return where the last whole row ends, where any open quote begins or −1, and if it is a stray.
+    """Return where the last whole row ends, where an open quote begins or −1, and if it is stray.
 
     A stray quote runs over a line break, and its cell goes on after the quote that would close it.
     """

@@ -18,7 +18,7 @@ class Fitted(NamedTuple):
     label: str | None = None  # the column that held the labels
 
     def following(self, earlier: "Fitted") -> "Fitted":
-        """Take over the history of the fit that this replaces. A copy would make streams quadratic."""
+        """Take over the replaced fit's history. A copy would make streams quadratic."""
         history = earlier.run.history
         history += [row | {"pass": len(history) + row["pass"]} for row in self.run.history]
         return self._replace(run=self.run._replace(history=history))

@@ -119,7 +119,7 @@ def _loss(model: LinearModel, block: Block, scores: ndarray) -> float:
 
 
 def validation_totals(model: LinearModel, block: Block) -> ndarray:
-    """Return the block's weight, and its loss or, for the perceptron, the weight of its mistakes."""
+    """Return the block's weight, and its loss or, for the perceptron, that of its mistakes."""
     if (scores := block.rows.finite_scores(model.scoring_weights)) is None:
         raise NonFiniteError
     if model.loss is None:
@@ -144,7 +144,7 @@ def _measure_shard(
 def evaluate(
     session: Session, model: LinearModel, X: Any, y: Any, sample_weight: Any, is_detailed: bool
 ) -> dict[str, Any]:
-    """Without `is_detailed` there is only accuracy for a classifier, and unknown labels are wrong."""
+    """Without `is_detailed` a classifier gets only accuracy, and unknown labels are wrong."""
     targets = Targets(
         model.classes is not None, y, sample_weight, model.classes, tolerant=not is_detailed
     )

@@ -96,7 +96,7 @@ def for_each_score(
     consume: Callable[[Iterator[Result]], Any],
     partitions: Sequence[Partition] | None = None,
 ) -> tuple[Any, Totals]:
-    """Give `consume` each `finish(batch, block, scores)` in row order. A block is part of its batch.
+    """Give `consume` each `finish(batch, block, scores)` in row order.
 
     Returns its result, and the counts of rows and of null and unseen values.
     """

@@ -68,7 +68,7 @@ class Source(ABC):
         return self.typed(readings, features)
 
     def plain_numbers(self, columns: list[str]) -> set[str]:
-        """Return columns that are dear to read, and known to be numbers with no nulls and no ids."""
+        """Return columns that are dear to read, and known to be numbers, not null and no ids."""
         return set()
 
     def file_of(self, row: int) -> tuple[str, int] | None:

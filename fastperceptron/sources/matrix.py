@@ -96,7 +96,7 @@ def is_frame(data: Any) -> bool:
 
 
 def plain_matrix(data: Any) -> Any:
-    """Return the array or CSR matrix if the data is just a matrix of numbers, and otherwise None."""
+    """Return the array or CSR matrix if the data is just a matrix of numbers, or else None."""
     if is_frame(data):
         return _frame_matrix(data)
     is_nested = (

@@ -42,8 +42,8 @@ def from_lazy_polars(frame: Any, resources: Resources) -> Source:
 def from_relation(relation: Any, resources: Resources) -> Source:
     if (version := sys.modules["duckdb"].__version__).split(".")[0] in ("0", "1"):
         raise DataError(
-            f"DuckDB {version} ends a stream early, with no error, when its connection runs another "
-            "query: upgrade to DuckDB 2, or pass pyarrow.table(relation)"
+            f"DuckDB {version} ends a stream early, with no error, when its connection runs "
+            "another query: upgrade to DuckDB 2, or pass pyarrow.table(relation)"
         )
 
     def start(columns: list[str]) -> pa.RecordBatchReader:

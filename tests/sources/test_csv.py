@@ -197,7 +197,8 @@ def test_a_first_line_that_could_be_either_is_refused(saved):
 @pytest.mark.parametrize("marker", ["NA", "N/A", "#N/A", "NULL", "NaN", "?", " na ", ""])
 def test_markers_are_missing_among_numbers_and_values_among_text(marker, saved):
     rows = (
-        f"{marker if k % 3 == 0 else k / 4},{marker if k % 3 == 0 else k % 4},{'NA' if k % 2 else 'DE'},{k % 2}\n"
+        f"{marker if k % 3 == 0 else k / 4},{marker if k % 3 == 0 else k % 4},"
+        f"{'NA' if k % 2 else 'DE'},{k % 2}\n"
         for k in range(30)
     )
     model = fp.LogisticPerceptron().fit(path := saved("x,n,land,label\n" + "".join(rows)), "label")
@@ -291,6 +292,7 @@ def test_needs_no_optional_library(saved):
         sys.stderr = sys.stdout
         import fastperceptron as fp
         fp.LogisticPerceptron().fit([[0.0], [1.0]], ["a", "b"]).predict([[1.0]])
-        print(fp.LogisticPerceptron().fit(sys.argv[1], "label").evaluate(sys.argv[1], "label")["rows"])
+        model = fp.LogisticPerceptron().fit(sys.argv[1], "label")
+        print(model.evaluate(sys.argv[1], "label")["rows"])
     """
     assert run_python(script, saved(CLEAN)) == "5"
