@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from ..errors import DataError
 from ..features.labels import Tally
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 _MOST_UNSHARED = 600_000  # entries, below which a second thread costs more than it saves
 _SHARE_ENTRIES = 2**21
 _MOST_IN_ONE_BLOCK = 2**23  # entries. The sequential solvers may copy such a block whole
+_LEAST_ROOM, _MOST_ROOM = 2**22, 2**24
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -71,11 +73,13 @@ class Dataset(NamedTuple):
     n_numeric: int  # the features from here on are category codes
     row_entries: float  # values stored for a mean row
     tally: Tally
-    first_levels: Sequence[int]  # the first feature of each category
+    categories: Sequence[ndarray]  # the features of each one's levels
     executor: Executor
     encoder: Encoder
     block: Block | None  # all the rows, where they are at hand without the executor
     threads: int
+    room: int  # entries that a solver may copy
+    feature_name: Callable[[int], str]
     holdout: Holdout | None = None
 
     @classmethod
@@ -83,11 +87,11 @@ class Dataset(NamedTuple):
         source, schema, n_rows = survey.source, survey.encoder.schema, survey.executor.n_rows or 0
         if isinstance(source, MatrixSource):
             n_dense = 0 if source.is_sparse else source.width
-            row_entries, first_levels = n_dense or source.matrix.nnz / n_rows, []
+            row_entries, categories = n_dense or source.matrix.nnz / n_rows, []
         else:
             n_dense, row_entries = schema.n_dense, sum(term.row_entries for term in schema.terms)
             pairs = zip(schema.terms, schema.places, strict=True)
-            first_levels = [int(p.features[0]) for t, p in pairs if t.section is Section.LEVELS]
+            categories = [p.features for t, p in pairs if t.section is Section.LEVELS]
         is_shared = n_rows * (row_entries + 4) >= 2**17 and isinstance(survey.executor, Reader)
         dataset = cls(
             n_rows,
@@ -96,11 +100,13 @@ class Dataset(NamedTuple):
             schema.n_numeric,
             row_entries,
             survey.tally,
-            first_levels,
+            categories,
             survey.executor,
             survey.encoder,
             _one_block(survey, n_rows * row_entries),
             source.resources.threads if is_shared else 1,
+            min(max(source.resources.capacity // 16, _LEAST_ROOM), _MOST_ROOM),
+            schema.feature_name,
         )
         if not 0 < dataset.total_weight < math.inf:
             raise DataError("the sample weights are all zero, or too large to add up")
@@ -115,16 +121,28 @@ class Dataset(NamedTuple):
         """The number of rows that have any weight."""
         return sum(self.tally.counts.tolist())
 
-    def map(self, task: Callable[[Block], Result]) -> Result:
-        """Add up the task's results over all blocks, in order. A cluster pickles the task."""
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether `block` is exactly the data."""
+        return self.block is not None and not self.holdout
+
+    @property
+    def rows_in_room(self) -> int:
+        return int(self.room / (self.row_entries + 1))
+
+    def map(self, task: Callable[[Block], Result], work: int = 1) -> Result:
+        """Add up the task's results over all blocks, in order. A cluster pickles the task.
+
+        `work` says how many times dearer it is than a plain pass, and so how soon threads pay.
+        """
         if self.holdout:
             task = partial(_masked, self.holdout, task)
         if self.block is None:
             return self.executor.run(Reader.fold, self.encoder, task)
-        if (entries := self.n_rows * (self.row_entries + 8)) <= _MOST_UNSHARED:
+        if (entries := self.n_rows * (self.row_entries + 8)) * work <= _MOST_UNSHARED:
             return task(self.block)
         shares = 2 * math.ceil(entries / _SHARE_ENTRIES / 2)
-        pieces = list(self.block.pieces(-(-self.n_rows // shares)))
+        pieces = list(self.block.pieces(-(-self.n_rows // shares) or 1))
         return sum_in_order(lambda piece: (task(piece),), pieces, self.threads)
 
     def of_block(self, block: Block) -> "Dataset":
@@ -135,7 +153,7 @@ class Dataset(NamedTuple):
             width=rows.width,
             n_dense=rows.n_dense,
             n_numeric=min(self.n_numeric, rows.width),
-            row_entries=rows.entries / rows.count,
+            row_entries=rows.entries / (rows.count or 1),
             block=block,
             holdout=None,
         )

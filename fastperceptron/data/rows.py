@@ -13,6 +13,7 @@ from ..layouts import columns, dense, sparse
 from ..layouts.columns import Columns
 from ..layouts.mixed import Mixed
 from ..layouts.operations import Layout
+from ..layouts.products import ByFeature
 from ..layouts.reordered import Reordered
 from ..layouts.sparse import Sparse
 from ..layouts.storage import (
@@ -21,11 +22,13 @@ from ..layouts.storage import (
     ROW_DTYPES,
     as_columns,
     as_sparse,
+    from_scipy,
     frozen,
     in_row_order,
     lies_by_columns,
     to_scipy,
 )
+from ..simd.gemm import DEPTH, WIDTH, aligned
 from ..simd.lanes import COLUMN_DTYPES
 from .scaling import Scaling
 
@@ -36,6 +39,12 @@ _NARROW_DTYPES = frozenset(dtype for dtype in ROW_DTYPES if np.can_cast(dtype, n
 @functools.lru_cache(maxsize=2)
 def _identity(width: int) -> Scaling:
     return Scaling(np.zeros(width), np.ones(width))
+
+
+def score_rounding(weights: ndarray) -> float:
+    """Return the factor that bounds the gap between two orders of a score's sum."""
+    largest = 1.0 if len(weights) == 1 else max(weights.max(), -weights.min())
+    return (weights.shape[1] + 1) * 2.0**-51 * float(largest)
 
 
 class Rows:
@@ -155,18 +164,63 @@ class Rows:
         sparse.subtract_row(entries, shifted, offsets, starts, indices, values)
         return as_sparse(starts, indices[: starts[-1]], values[: starts[-1]])
 
-    def _score_into(self, weights: ndarray, out: ndarray) -> bool:
-        return score_kernels.scores(self.layout, weights, np.empty((len(weights), self.tile)), out)
+    def select(self, features: ndarray) -> "Rows":
+        """Keep some features, given in rising order."""
+        n_dense = int(features.searchsorted(self.n_dense))
+        part: Any = None
+        entries, own = None, features[:n_dense]
+        if n_dense and self.by_columns:
+            part = as_columns(self.dense.addresses[own], self.dense.kinds[own], self.count)
+        elif n_dense:
+            part = frozen(self.dense.take(own, axis=1))
+        if self.sparse is not None and (n_dense < len(features) or part is None):
+            numbers = np.full(self.width, -1, np.int32)
+            numbers[features] = np.arange(len(features))
+            room, values = self.entries - self.count * self.n_dense + 1, self.sparse.values
+            starts, indices = np.empty(self.count + 1, np.uint32), np.empty(room, np.uint32)
+            values = None if values is None else np.empty(room)
+            sparse.select(self.sparse, numbers, starts, indices, values)
+            used = slice(starts[-1])
+            entries = as_sparse(starts, indices[used], None if values is None else values[used])
+        return Rows(part, entries, self.count, len(features), self.owners)
+
+    def mixed(self, groups: Any) -> "Rows":
+        """Return groups·X, for a SciPy CSR array. The rows must each lie in one piece."""
+        count, part, entries = groups.shape[0], None, None
+        if self.dense is not None:
+            part = frozen(np.ascontiguousarray(groups @ self.dense))
+        if self.sparse is not None:
+            room = int(np.diff(self.sparse.starts)[groups.indices].sum()) + 1
+            out: Any = Sparse(
+                np.empty(count + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+            )
+            sparse.sum_groups(self.sparse, from_scipy(groups), np.zeros(self.width), out)
+            entries = as_sparse(out.starts, *(array[: out.starts[-1]].copy() for array in out[1:]))
+        return Rows(part, entries, count, self.width)
+
+    def for_kernels(self, weights: ndarray) -> tuple[Any, int]:
+        """Return weights or a gradient as kernels take them, and the rows in a tile."""
+        if len(weights) == 1:
+            return weights, self.tile
+        by_feature = ByFeature.of(weights, self.count)
+        return by_feature, len(by_feature.by_row)
+
+    def _score_into(self, weights: ndarray, rounding: float, out: ndarray) -> bool:
+        taken, tile = self.for_kernels(weights)
+        return score_kernels.scores(self.layout, taken, rounding, np.empty((len(out), tile)), out)
 
     def scores(self, weights: ndarray) -> ndarray:
-        """Return x·w + b as (outputs, rows). Each sign is that of the score's defining sum."""
-        self._score_into(weights, out := np.empty((len(weights), self.count)))
+        """Return x·w + b as (outputs, rows). Many outputs are fastest in Fortran order."""
+        self._score_into(weights, 0.0, out := np.empty((len(weights), self.count)))
         return out
 
-    def finite_scores(self, weights: ndarray) -> ndarray | None:
-        """Like `scores`, or None if any is NaN or inf."""
+    def defined_scores(self, weights: ndarray, rounding: float) -> ndarray | None:
+        """Like `scores`, with the signs of their defining sums. None if any is NaN or inf.
+
+        `rounding` is `score_rounding(weights)`.
+        """
         out = np.empty((len(weights), self.count))
-        return out if self._score_into(weights, out) else None
+        return out if self._score_into(weights, rounding, out) else None
 
     def norms(self, center: ndarray, factors: ndarray, start: float = 0.0) -> ndarray:
         """Return start + Σⱼ factors[j]·(xⱼ − center[j])² for each row."""
@@ -177,20 +231,24 @@ class Rows:
     def squared_lengths(self, start: float) -> ndarray:
         return self.norms(*_identity(self.width)[:2], start)
 
+    def weighted_sums(self, steps: ndarray) -> ndarray:
+        """Return Σ steps[output, i]·(xᵢ, 1) for each output."""
+        out = np.zeros((len(steps), self.width + 1), order="F")
+        (taken, tile), steps = self.for_kernels(out), frozen(np.ascontiguousarray(steps))
+        gradient.weighted_sum(self.layout, steps, np.empty((len(out), tile)), taken)
+        return out
+
     def weighted_sum(self, steps: ndarray) -> ndarray:
-        """Return Σ steps[i]·(xᵢ, 1)."""
-        out = np.zeros((1, self.width + 1))
-        steps = frozen(np.ascontiguousarray(steps))[None]
-        gradient.weighted_sum(self.layout, steps, np.empty((1, self.tile)), out)
-        return out[0]
+        return self.weighted_sums(steps[None])[0]
 
     def gram(self, weights: ndarray) -> ndarray:
         """Return Σ weights[i]·(xᵢ, 1)(xᵢ, 1)ᵀ, in the lower triangle alone."""
         d = self.width
-        padded = (d + 8) & -8
+        padded = (d + WIDTH) & -WIDTH
         gram, sums = np.zeros((padded, padded)), np.zeros(padded)
         if self.dense is not None:
-            tile = np.empty((-(-self.n_dense // 8), 96, 8))
+            strips, depth = -(-self.n_dense // WIDTH), min(DEPTH + 1, self.count or 1)
+            tile = aligned(strips * depth * WIDTH).reshape(strips, depth, WIDTH)
             dense.add_gram(self.dense, weights, tile, gram, sums)
         if self.sparse is not None:
             sparse.add_gram(self.sparse, self.dense, weights, gram, sums)

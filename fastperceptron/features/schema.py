@@ -157,10 +157,10 @@ class Schema:
         return names
 
     def feature_name(self, position: int) -> str:
-        """Name one of the first `n_numeric` features, without naming them all."""
+        """Name one feature, without naming them all."""
         for term, place in zip(self.terms, self.places, strict=True):
-            if position in place.features:
-                return term.feature_name(position - place.features[0])
+            if position in place.features or position in place.indicators:
+                return term.feature_name(list(place).index(position))
         return f"x{position}"
 
     def record(self) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..layouts.operations import Layout, add_gradient
+from ..layouts.operations import Layout
 from ..losses.base import differentiate
 from ..simd.jit import inlined, kernel
+from ..simd.lanes import load_first, splat, store_first, total
 from ..simd.sums import sum_first
-from .scores import score_tile
+from .tiles import add_tile, score_tile
 
 
 class Tile(NamedTuple):
@@ -35,32 +36,22 @@ def weigh(values: ndarray, row_weights: ndarray) -> None:
 
 @inlined
 def differentiate_tile(
-    loss: Any, rows: Layout, start: int, stop: int, targets: ndarray, weights: ndarray, tile: Tile
+    loss: Any, rows: Layout, start: int, stop: int, targets: ndarray, weights: Any, tile: Tile
 ) -> None:
-    score_tile(rows, start, stop, weights, tile.slopes)
+    score_tile(weights, rows, start, stop, tile.slopes)
     differentiate(loss, targets[start:stop], tile.slopes, tile.losses, tile.curvatures)
 
 
-@inlined
-def add_tile(
-    rows: Layout, start: int, stop: int, slopes: ndarray, bias_input: float, gradient: ndarray
-) -> None:
-    """gradient += Σ slope·(x, bias_input)."""
-    add_gradient(rows, start, stop, slopes, gradient)
-    for output in range(len(gradient)):
-        gradient[output, -1] += bias_input * sum_first(slopes[output], stop - start)
-
-
 @kernel
-def weighted_sum(rows: Layout, steps: ndarray, scratch: ndarray, out: ndarray) -> None:
+def weighted_sum(rows: Layout, steps: ndarray, scratch: ndarray, out: Any) -> None:
     """out[output] += Σ steps[output, i]·(xᵢ, 1). `scratch` holds a tile of the steps."""
     for start in range(0, steps.shape[1], scratch.shape[1]):
         stop = min(start + scratch.shape[1], steps.shape[1])
-        for output in range(len(out)):
+        for output in range(len(steps)):
             source, target = steps[output][start:stop], scratch[output]
             for k in range(len(source)):
                 target[k] = source[k]
-        add_tile(rows, start, stop, scratch, 1.0, out)
+        add_tile(out, rows, start, stop, scratch, 1.0)
 
 
 @kernel
@@ -69,10 +60,10 @@ def loss_and_gradient(
     rows: Layout,
     targets: ndarray,
     row_weights: ndarray,
-    weights: ndarray,
+    weights: Any,
     boundary: float,
     tile: Tile,
-    gradient: ndarray,
+    gradient: Any,
     curvatures: ndarray,
 ) -> tuple[float, int]:
     """Add to `gradient`. Returns the loss, and the number of rows whose loss is above `boundary`.
@@ -93,7 +84,25 @@ def loss_and_gradient(
         kept = curvatures[start:stop]
         for k in range(len(kept)):
             kept[k] = tile.curvatures[k]
-        for output in range(len(weights)):
+        for output in range(len(tile.slopes)):
             weigh(tile.slopes[output], tile_weights)
-        add_tile(rows, start, stop, tile.slopes, 1.0, gradient)
+        add_tile(gradient, rows, start, stop, tile.slopes, 1.0)
     return summed, n_above
+
+
+@kernel
+def add_penalty(weights: ndarray, l1: float, ridge: ndarray, gradient: ndarray) -> float:
+    """Return l1·‖w‖₁ + ½·Σ ridge·w², and add the second term's gradient.
+
+    Weights lie as (features + 1, outputs), and the intercept's ridge is zero.
+    """
+    outputs, sums = weights.shape[1], splat(0.0, 8)
+    rows, length = (1, len(weights) - 1) if outputs == 1 else (len(weights) - 1, outputs)
+    for j in range(rows):
+        for k in range(0, length, 8):
+            at, count = j * length + k, min(8, length - k)
+            w = load_first(weights, at, 8, count)
+            slope = w * (load_first(ridge, k, 8, count) if outputs == 1 else splat(ridge[j], 8))
+            store_first(gradient, at, load_first(gradient, at, 8, count) + slope, count)
+            sums += l1 * abs(w) + 0.5 * slope * w
+    return total(sums)

@@ -20,7 +20,8 @@ from ..layouts.sparse import Sparse
 from ..losses.base import value_and_slope
 from ..simd.jit import inlined, kernel
 from ..simd.sums import sum_first
-from .gradient import Tile, add_tile, differentiate_tile, weigh
+from .gradient import Tile, differentiate_tile, weigh
+from .tiles import add_tile
 
 
 class Schedule(NamedTuple):
@@ -166,7 +167,7 @@ def per_batch(
             row_rate = _row_rate(rate, rows, row_weights, schedule.curvature, start + k)
             for output in range(outputs):
                 tile.slopes[output, k] *= -row_rate / batch_size
-        add_tile(rows, start, stop, tile.slopes, schedule.bias_input, pending)
+        add_tile(pending, rows, start, stop, tile.slopes, schedule.bias_input)
         start, filled = stop, filled + count
         if filled == batch_size:
             swept = _steps_to_sweep(schedule, step) == 1

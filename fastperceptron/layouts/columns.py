@@ -8,6 +8,7 @@ from ..simd.arithmetic import fma
 from ..simd.jit import case, inlined, kernel
 from ..simd.lanes import load, load_column, prefetch, splat, store, store_strided, total
 from . import operations
+from .products import PACKED_STRIDE, add_packed_gradient, add_packed_scores
 
 _RUN = 16  # rows read at once
 _TAKE_TILE = 128  # rows written between two visits to a column: they stay in the first-level cache
@@ -61,6 +62,31 @@ def _add_rows(x: Columns, start: int, stop: int, steps: ndarray, w: ndarray) -> 
         for k in range(count & -_RUN, count):
             result += total(load_column(address, kind, x.length, start + k, 1)) * steps[k]
         w[j] += result
+
+
+case(operations.add_scores, Columns)(add_packed_scores)
+case(operations.add_gradient, Columns)(add_packed_gradient)
+
+
+@case(operations.count_columns, Columns)
+def _count_columns(x: Columns) -> int:
+    return len(x.addresses)
+
+
+@case(operations.pack, Columns)
+def _pack(x: Columns, start: int, stop: int, j: int, count: int, out: ndarray) -> Any:
+    rows, sizes, size = stop - start, splat(0.0, _RUN), 0.0
+    for c in range(count):
+        address, kind, item_size = x.addresses[j + c], x.kinds[j + c], x.item_sizes[j + c]
+        for k in range(0, rows & -_RUN, _RUN):
+            prefetch(address, (stop + k) * item_size)
+            values = load_column(address, kind, x.length, start + k, _RUN)
+            store(out, c * PACKED_STRIDE + k, values)
+            sizes += abs(values)
+        for k in range(rows & -_RUN, rows):
+            value = total(load_column(address, kind, x.length, start + k, 1))
+            out[c * PACKED_STRIDE + k], size = value, size + abs(value)
+    return 1 + 0 * j, PACKED_STRIDE + 0 * j, size + total(sizes)
 
 
 @case(operations.add_norms, Columns)

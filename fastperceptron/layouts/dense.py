@@ -5,6 +5,7 @@ from typing import Any
 from numpy import ndarray
 
 from ..simd.arithmetic import fma, if_equal
+from ..simd.gemm import HEIGHT, WIDTH, multiply_block
 from ..simd.jit import case, inlined, kernel
 from ..simd.lanes import (
     interleave,
@@ -23,6 +24,7 @@ from ..simd.lanes import (
     width_of,
 )
 from . import operations
+from .products import add_packed_gradient, add_packed_scores
 
 GROUP = 4  # rows scored at once
 _STRIP = 16  # columns summed at once
@@ -146,6 +148,32 @@ def _add_rows(x: ndarray, start: int, stop: int, steps: ndarray, w: ndarray) -> 
             sums = fma(values, splat(steps[k], _STRIP), sums)
         for j in range(d - whole):
             w[whole + j] += lane(sums, j)
+
+
+case(operations.add_scores, ndarray)(add_packed_scores)
+case(operations.add_gradient, ndarray)(add_packed_gradient)
+
+
+@case(operations.count_columns, ndarray)
+def _count_columns(x: ndarray) -> int:
+    return x.shape[1]
+
+
+@case(operations.pack, ndarray)
+def _pack(x: ndarray, start: int, stop: int, j: int, count: int, out: ndarray) -> Any:
+    d, sizes = x.shape[1], splat(0.0, _STRIP)
+    ahead = d * (1 + _FAR_BYTES // (count * item_size(x)))
+    stride = ((count + _STRIP - 1) & -_STRIP) + 8
+    for i in range(start, stop):
+        for k in range(0, count, _STRIP):
+            at = i * d + j + k
+            prefetch(x, at + ahead)
+            if item_size(x) == 8:
+                prefetch(x, at + ahead + 8)
+            values = load_first(x, at, _STRIP, min(_STRIP, count - k))
+            store(out, (i - start) * stride + k, values)
+            sizes += abs(values)
+    return stride, 1 + 0 * d, total(sizes)
 
 
 @case(operations.add_norms, ndarray)
@@ -272,30 +300,19 @@ def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> 
 def add_gram(x: ndarray, weights: ndarray, tile: ndarray, gram: ndarray, sums: ndarray) -> None:
     """Add Σ weights[i]·xᵢxᵢᵀ to the lower triangle of `gram`, and Σ weights[i]·xᵢ to `sums`.
 
-    `tile` is scratch of shape (strips, rows, 8), and the outputs are padded to whole strips.
-    BLAS would start threads of its own underneath ours.
+    `tile` is scratch of shape (strips, rows, WIDTH), and the outputs are padded to whole strips.
     """
     d, depth, stride = x.shape[1], tile.shape[1], gram.shape[1]
     for start in range(0, x.shape[0], depth):
         count = min(depth, x.shape[0] - start)
         for k in range(count):
-            root = splat(weights[start + k] ** 0.5, 8)
-            for j in range(0, d, 8):
-                values = load_first(x, (start + k) * d + j, 8, min(8, d - j))
-                store(tile, j * depth + 8 * k, values * root)
-                store(sums, j, fma(values * root, root, load(sums, j, 8)))
-        for a in range(0, d, 4):
-            left = (a & -8) * depth + (a & 7)
-            for b in range(0, a + 1, 8):
-                s0 = s1 = s2 = s3 = splat(0.0, 8)
-                for k in range(0, 8 * count, 8):
-                    right = load(tile, b * depth + k, 8)
-                    s0 = fma(splat(total(load(tile, left + k, 1)), 8), right, s0)
-                    s1 = fma(splat(total(load(tile, left + k + 1, 1)), 8), right, s1)
-                    s2 = fma(splat(total(load(tile, left + k + 2, 1)), 8), right, s2)
-                    s3 = fma(splat(total(load(tile, left + k + 3, 1)), 8), right, s3)
-                at = a * stride + b
-                store(gram, at, load(gram, at, 8) + s0)
-                store(gram, at + stride, load(gram, at + stride, 8) + s1)
-                store(gram, at + 2 * stride, load(gram, at + 2 * stride, 8) + s2)
-                store(gram, at + 3 * stride, load(gram, at + 3 * stride, 8) + s3)
+            root = splat(weights[start + k] ** 0.5, WIDTH)
+            for j in range(0, d, WIDTH):
+                values = load_first(x, (start + k) * d + j, WIDTH, min(WIDTH, d - j))
+                store(tile, j * depth + WIDTH * k, values * root)
+                store(sums, j, fma(values * root, root, load(sums, j, WIDTH)))
+        for b in range(0, d, WIDTH):
+            for a in range(b, d, HEIGHT):
+                left = tile, (a & -WIDTH) * depth + a % WIDTH, 1, WIDTH
+                block, shape = (gram, a * stride + b, stride), (HEIGHT, WIDTH, count)
+                multiply_block(block, left, (tile, b * depth), shape, WIDTH)

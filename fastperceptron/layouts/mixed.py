@@ -1,6 +1,6 @@
 """Rows with a dense part and a sparse part."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import ndarray
 
@@ -27,6 +27,18 @@ def _add_dots(x: Mixed, start: int, stop: int, w: ndarray, out: ndarray) -> floa
 def _add_rows(x: Mixed, start: int, stop: int, steps: ndarray, w: ndarray) -> None:
     operations.add_rows(x.dense, start, stop, steps, w)
     operations.add_rows(x.sparse, start, stop, steps, w)
+
+
+@case(operations.add_scores, Mixed)
+def _add_scores(x: Mixed, start: int, stop: int, weights: Any) -> float:
+    size = operations.add_scores(x.dense, start, stop, weights)
+    return size + operations.add_scores(x.sparse, start, stop, weights)
+
+
+@case(operations.add_gradient, Mixed)
+def _add_gradient(x: Mixed, start: int, stop: int, gradient: Any) -> None:
+    operations.add_gradient(x.dense, start, stop, gradient)
+    operations.add_gradient(x.sparse, start, stop, gradient)
 
 
 @case(operations.add_norms, Mixed)

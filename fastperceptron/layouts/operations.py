@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from ..simd.jit import inlined, operation
+from ..simd.jit import operation
 from ..simd.lanes import splat
 
 MOST_LANES = 16
@@ -31,20 +31,34 @@ def add_rows(x: Layout, start: int, stop: int, steps: ndarray, w: ndarray) -> No
     """w += Σ steps[i − start]·xᵢ."""
 
 
-@inlined
-def add_scores(x: Layout, start: int, stop: int, weights: ndarray, scores: ndarray) -> float:
-    """Z += X·Wᵀ, with a row of `weights` and of `scores` for each output. Returns as `add_dots`."""
-    size = 0.0
-    for output in range(len(weights)):
-        size += add_dots(x, start, stop, weights[output], scores[output])
-    return size
+@operation
+def add_scores(x: Layout, start: int, stop: int, weights: Any) -> float:
+    """Z += X·W for many outputs, where `weights` is a `ByFeature` that holds both Z and W.
+
+    Returns a bound on each Σⱼ|xᵢⱼ|.
+    """
+    raise NotImplementedError
 
 
-@inlined
-def add_gradient(x: Layout, start: int, stop: int, slopes: ndarray, gradient: ndarray) -> None:
-    """G += Sᵀ·X, with a row of `slopes` and of `gradient` for each output."""
-    for output in range(len(gradient)):
-        add_rows(x, start, stop, slopes[output], gradient[output])
+@operation
+def add_gradient(x: Layout, start: int, stop: int, gradient: Any) -> None:
+    """G += Xᵀ·S for many outputs, where `gradient` is a `ByFeature` that holds both G and S."""
+
+
+@operation
+def count_columns(x: Layout) -> int:
+    raise NotImplementedError
+
+
+@operation
+def pack(
+    x: Layout, start: int, stop: int, j: int, count: int, out: ndarray
+) -> tuple[int, int, float]:
+    """Copy `count` dense columns from column j, in whichever order is fastest.
+
+    Returns the strides of the rows and of the columns, and the sum of the absolute values.
+    """
+    raise NotImplementedError
 
 
 @operation

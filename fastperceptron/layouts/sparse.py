@@ -1,14 +1,17 @@
 """The sparse layout: compressed rows. Category codes are the same thing with no values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from numpy import ndarray
+from numpy import int64, ndarray
 
+from ..simd.arithmetic import fma
 from ..simd.jit import case, inlined, kernel
-from ..simd.lanes import load, prefetch, total
+from ..simd.lanes import load, load_first, prefetch, store_first, total
 from . import operations
 
 MALFORMED, UNSORTED, CANONICAL = 0, 1, 2
+_OUTPUTS = 8  # at once
+_ENTRIES_AHEAD = 12  # how long before their use an entry's weights are fetched
 
 
 class Sparse(NamedTuple):
@@ -99,6 +102,44 @@ def _add_rows(x: Sparse, start: int, stop: int, steps: ndarray, w: ndarray) -> N
         operations.add_row(x, start + k, steps[k], w)
 
 
+@inlined
+def _add_multiple(source: ndarray, i: int, factor: float, target: ndarray, j: int) -> None:
+    """target[j] += factor·source[i]."""
+    outputs = source.shape[1]
+    for k in range(0, outputs, _OUTPUTS):
+        count, at = min(_OUTPUTS, outputs - k), j * outputs + k
+        added = load_first(source, i * outputs + k, _OUTPUTS, count)
+        store_first(target, at, fma(added, factor, load_first(target, at, _OUTPUTS, count)), count)
+
+
+@inlined
+def _fetch_weights(x: Sparse, k: int, matrix: ndarray) -> None:
+    feature = x.indices[min(k + _ENTRIES_AHEAD, len(x.indices) - 1)]
+    for output in range(0, matrix.shape[1], 8):
+        prefetch(matrix, int64(feature) * matrix.shape[1] + output)
+
+
+@case(operations.add_scores, Sparse)
+def _add_scores(x: Sparse, start: int, stop: int, weights: Any) -> float:
+    size = 0.0
+    for i in range(start, stop):
+        for k in range(int64(x.starts[i]), int64(x.starts[i + 1])):
+            _fetch_weights(x, k, weights.matrix)
+            value = _value(x.values, k)
+            _add_multiple(weights.matrix, int64(x.indices[k]), value, weights.by_row, i - start)
+            size += abs(value)
+    return size
+
+
+@case(operations.add_gradient, Sparse)
+def _add_gradient(x: Sparse, start: int, stop: int, gradient: Any) -> None:
+    for i in range(start, stop):
+        for k in range(int64(x.starts[i]), int64(x.starts[i + 1])):
+            _fetch_weights(x, k, gradient.matrix)
+            value = _value(x.values, k)
+            _add_multiple(gradient.by_row, i - start, value, gradient.matrix, int64(x.indices[k]))
+
+
 @case(operations.add_norms, Sparse)
 def _add_norms(x: Sparse, center: ndarray, factors: ndarray, out: ndarray) -> None:
     for i in range(len(out)):
@@ -133,6 +174,21 @@ def take(
             for k in range(count):
                 out[k] = _value(x.values, first + k) * (scale[source[k]] if len(scale) else 1.0)
         at += len(source[:count])
+
+
+@kernel
+def select(
+    x: Sparse, numbers: ndarray, starts: ndarray, indices: ndarray, values: ndarray | None
+) -> None:
+    """Copy the entries whose column has a number from 0, under that number."""
+    starts[0] = at = 0
+    for i in range(len(starts) - 1):
+        for k in range(x.starts[i], x.starts[i + 1]):
+            indices[at] = number = numbers[x.indices[k]]
+            if values is not None:
+                values[at] = _value(x.values, k)
+            at += number >= 0
+        starts[i + 1] = at
 
 
 @kernel
@@ -180,9 +236,30 @@ def add_gram(
             step, row = weights[i] * _value(x.values, a), gram[x.indices[a]]
             if dense is not None:
                 operations.add_row(dense, i, step, row)
-            for b in range(x.starts[i], x.starts[i + 1]):
-                if x.indices[b] <= x.indices[a]:
-                    row[x.indices[b]] += step * _value(x.values, b)
+            own = x.indices[a]
+            row[own] += step * _value(x.values, a)
+            for b in range(x.starts[i], a):
+                other = x.indices[b]
+                term = step * _value(x.values, b)
+                gram[max(own, other), min(own, other)] += 2 * term if own == other else term
+
+
+@kernel
+def sum_groups(x: Sparse, groups: Sparse, sums: ndarray, out: Any) -> None:
+    """out = groups·x, all three compressed. `sums` is a row of zeros, for scratch."""
+    at = out.starts[0] = 0
+    for group in range(len(groups.starts) - 1):
+        first = at
+        for member in range(groups.starts[group], groups.starts[group + 1]):
+            operations.fetch_row(x, groups.indices[min(member + 8, len(groups.indices) - 1)])
+            i, weight = groups.indices[member], _value(groups.values, member)
+            for k in range(x.starts[i], x.starts[i + 1]):
+                out.indices[at] = j = x.indices[k]
+                at += sums[j] == 0.0
+                sums[j] += weight * _value(x.values, k)
+        for k in range(first, at):
+            out.values[k], sums[out.indices[k]] = sums[out.indices[k]], 0.0
+        out.starts[group + 1] = at
 
 
 @kernel

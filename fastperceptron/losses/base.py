@@ -5,7 +5,6 @@ case of `differentiate`. One that treats each output alone writes `value_and_slo
 and takes `differentiate_pointwise` as that case.
 """
 
-from collections.abc import Iterator
 from typing import Any, Protocol
 
 from numpy import ndarray
@@ -35,8 +34,11 @@ class Loss(Protocol):
     def best_constant(self, class_weights: ndarray, target_sum: float) -> ndarray:
         """Return the best scores for a model with no features."""
 
-    def couplings(self, slopes: ndarray, targets: ndarray) -> Iterator[tuple[int, int, ndarray]]:
-        """Yield (a, b, h): each row's Hessian has h·uuᵀ, where u is eₐ − e_b, or eₐ if a is b."""
+    def hessians(self, slopes: ndarray, targets: ndarray) -> tuple[ndarray, ndarray | None]:
+        """Return the diagonals of the rows' Hessians, laid out like the slopes, and m.
+
+        Off the diagonal they hold −mₐ·m_b, and their rows sum to zero. With no m they hold zeros.
+        """
 
     def link(self, scores: ndarray, out: ndarray) -> None:
         """Turn scores[output, row] into out[row]: the probabilities, or the predicted value."""

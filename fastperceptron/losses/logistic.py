@@ -5,7 +5,6 @@
 The slope is the familiar p − [y = 1], in a form that does not cancel when p is near 1.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +44,8 @@ class LogLoss(NamedTuple):
         shares = (class_weights / class_weights.sum()).clip(1e-12, 1 - 1e-12)
         return np.log(shares / (1 - shares))[self.positives]
 
-    def couplings(self, slopes: ndarray, targets: ndarray) -> Iterator[tuple[int, int, ndarray]]:
-        return ((a, a, np.abs(slope) * (1 - np.abs(slope))) for a, slope in enumerate(slopes))
+    def hessians(self, slopes: ndarray, targets: ndarray) -> tuple[ndarray, ndarray | None]:
+        return np.abs(slopes) * (1 - np.abs(slopes)), None
 
     def link(self, scores: ndarray, out: ndarray) -> None:
         sigmoids.map_both_probabilities(scores[0], out.reshape(-1))

@@ -4,7 +4,6 @@ p = softmax(z)        loss = −log p_y        slope = p − e_y        Hessian 
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +45,10 @@ class SoftmaxLoss(NamedTuple):
         logs = np.log((class_weights / class_weights.sum()).clip(1e-12, 1 - 1e-12))
         return logs - logs.mean()
 
-    def couplings(self, slopes: ndarray, targets: ndarray) -> Iterator[tuple[int, int, ndarray]]:
+    def hessians(self, slopes: ndarray, targets: ndarray) -> tuple[ndarray, ndarray | None]:
         p = slopes.copy()
         p[targets, np.arange(len(targets))] += 1
-        return ((a, b, p[a] * p[b]) for a in range(len(p)) for b in range(a))
+        return np.abs(slopes) * (1 - np.abs(slopes)), p
 
     def link(self, scores: ndarray, out: ndarray) -> None:
         # For a row that is of no class, the slopes are the probabilities.

@@ -4,7 +4,6 @@ loss = ½·(z − y)²        slope = z − y        curvature = 1
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +34,8 @@ class SquaredLoss(NamedTuple):
     def best_constant(self, class_weights: ndarray, target_sum: float) -> ndarray:
         return np.array([target_sum / class_weights.sum()])
 
-    def couplings(self, slopes: ndarray, targets: ndarray) -> Iterator[tuple[int, int, ndarray]]:
-        return ((a, a, np.ones(len(slope))) for a, slope in enumerate(slopes))
+    def hessians(self, slopes: ndarray, targets: ndarray) -> tuple[ndarray, ndarray | None]:
+        return np.ones(slopes.shape), None
 
     def link(self, scores: ndarray, out: ndarray) -> None:
         out[:] = scores[0]

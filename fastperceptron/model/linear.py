@@ -72,10 +72,10 @@ class LinearModel:
     def scoring_weights(self) -> ndarray:
         """The weights for rows in which unseen values have features of their own."""
         if not (count := len(self.schema.level_terms)):
-            return self.weights
+            return np.asfortranarray(self.weights)
         unseen = self.unseen_weights
         unseen = np.zeros((len(self.weights), count)) if unseen is None else unseen
-        return np.hstack([self.weights[:, :-1], unseen, self.weights[:, -1:]])
+        return np.asfortranarray(np.hstack([self.weights[:, :-1], unseen, self.weights[:, -1:]]))
 
     def write_scores(self, scores: ndarray, out: ndarray) -> None:
         out[:] = scores[0] if len(scores) == 1 else scores.T

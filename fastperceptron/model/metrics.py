@@ -12,6 +12,7 @@ from numpy import ndarray
 from ..data.block import Block
 from ..data.encoder import Encoder
 from ..data.reader import Reader
+from ..data.rows import score_rounding
 from ..data.session import Session
 from ..errors import DataError, NonFiniteError
 from ..features.targets import Targets
@@ -120,7 +121,8 @@ def _loss(model: LinearModel, block: Block, scores: ndarray) -> float:
 
 def validation_totals(model: LinearModel, block: Block) -> ndarray:
     """Return the block's weight, and its loss or, for the perceptron, that of its mistakes."""
-    if (scores := block.rows.finite_scores(model.scoring_weights)) is None:
+    weights = model.scoring_weights
+    if (scores := block.rows.defined_scores(weights, score_rounding(weights))) is None:
         raise NonFiniteError
     if model.loss is None:
         return np.array(

@@ -12,11 +12,12 @@ from ..data.block import Block
 from ..data.encoder import Encoder
 from ..data.matching import is_the_matrix, match, with_targets
 from ..data.reader import Executor, Reader
-from ..data.rows import Rows
+from ..data.rows import Rows, score_rounding
 from ..data.session import Session
 from ..errors import CellError, DataError
 from ..features.parsing import Reading
 from ..features.targets import Targets
+from ..layouts.products import TILE_ROWS
 from ..names import Names, as_list
 from ..runtime.resources import Resources
 from ..runtime.threads import Totals, chain_in_order
@@ -68,18 +69,26 @@ def open_for_scoring(
 
 
 def _score_batch(
-    weights: ndarray, encoder: Encoder, source: Source, finish: Finish[Result], batch: Batch
+    weights: ndarray,
+    rounding: float,
+    encoder: Encoder,
+    source: Source,
+    finish: Finish[Result],
+    batch: Batch,
 ) -> tuple[list[Result], Totals]:
     """A NaN that stands for a null is sought only once it has spoilt a score."""
-    has_sought, size = not encoder.rules.nan_is_null, _SCORES_AT_ONCE // len(weights)
+    has_sought, size = (
+        not encoder.rules.nan_is_null,
+        max(_SCORES_AT_ONCE // len(weights), TILE_ROWS),
+    )
     trusting = encoder._replace(rules=encoder.rules._replace(seeks_nan=False))
     (block, counts), results = trusting.encode(batch, source), []
     for start in range(0, block.rows.count, size):
         piece = block.slice(start, start + size)
-        if (scores := piece.rows.finite_scores(weights)) is None and not has_sought:
+        if (scores := piece.rows.defined_scores(weights, rounding)) is None and not has_sought:
             has_sought, (block, counts) = True, encoder.encode(batch, source)
             piece = block.slice(start, start + size)
-            scores = piece.rows.finite_scores(weights)
+            scores = piece.rows.defined_scores(weights, rounding)
         if scores is None:
             encoder.require_finite(piece, source)
             row = np.isfinite(piece.rows.scores(weights)).all(axis=0).argmin()
@@ -100,11 +109,11 @@ def for_each_score(
 
     Returns its result, and the counts of rows and of null and unseen values.
     """
-    source, counts = reader.source, Totals()
+    source, counts, rounding = reader.source, Totals(), score_rounding(weights)
 
     def score(partition: Partition) -> Iterator[tuple[list[Result], Totals]]:
         for batch in source.read(partition, encoder.columns, in_order=True):
-            yield _score_batch(weights, encoder, source, finish, batch)
+            yield _score_batch(weights, rounding, encoder, source, finish, batch)
 
     def counted(results: list[Result], own: Totals) -> list[Result]:
         nonlocal counts
@@ -122,7 +131,9 @@ def _few_scores(model: LinearModel, X: Any) -> ndarray | None:
         return None
     if not is_the_matrix(model.schema, matrix.shape[1], X.columns.tolist() if is_frame(X) else ()):
         return None
-    return Rows.of_matrix(matrix).finite_scores(model.weights)
+    return Rows.of_matrix(matrix).defined_scores(
+        model.scoring_weights, score_rounding(model.weights)
+    )
 
 
 def collect(

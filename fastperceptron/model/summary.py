@@ -12,6 +12,7 @@ _VERDICTS = {
     "separated": "a pass over the training rows found no mistake",
     "not_separable": "no hyperplane separates the rows in witness_",
     "optimum": "the objective is at its minimum",
+    "stalled": "rounding stopped it short of the optimum",
     "plateau": "further passes stopped helping",
     "early_stopping": "these are the weights that did best on the validation rows",
     "callback": "the callback stopped the fit",

@@ -56,7 +56,7 @@ def broadcast(builder: Any, value: Any, width: int) -> Any:
     return _shuffle(builder, one, one, [0] * width)
 
 
-def _first(builder: Any, width: int, count: Any) -> Any:
+def first_lanes(builder: Any, width: int, count: Any) -> Any:
     positions = ir.VectorType(_INT32, width)(list(range(width)))
     return builder.icmp_signed(
         "<", positions, broadcast(builder, builder.trunc(count, _INT32), width)
@@ -76,7 +76,9 @@ def _check(context: Any, builder: Any, at: Any, count: Any, size: Any) -> None:
             cgutils.do_boundscheck(context, builder, position, size)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, args: Any, width: int, count: Any) -> Any:
+def checked_pointer(
+    context: Any, builder: Any, kind: Any, args: Any, width: int, count: Any
+) -> Any:
     """Point at `width` elements of the array `args[0]`, from the position `args[1]`."""
     if kind.layout != "C":
         raise TypeError(f"lanes need a C-ordered array, not {kind}")
@@ -92,7 +94,7 @@ def load(typing: Any, array: Any, at: Any, width: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         count = width.literal_value
-        pointer, _ = _pointer(context, builder, array, args, count, _INT64(count))
+        pointer, _ = checked_pointer(context, builder, array, args, count, _INT64(count))
         return _widen(builder, builder.load(pointer, align=1), array.dtype)
 
     return Lanes(width.literal_value)(array, types.intp, width), generate
@@ -104,14 +106,14 @@ def load_first(typing: Any, array: Any, at: Any, width: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = width.literal_value
-        pointer, vector = _pointer(context, builder, array, args, lanes, args[3])
+        pointer, vector = checked_pointer(context, builder, array, args, lanes, args[3])
         result = cgutils.alloca_once(builder, vector)
         with builder.if_else(builder.icmp_signed("==", args[3], _INT64(lanes))) as (full, partial):
             with full:
                 builder.store(builder.load(pointer, align=1), result)
             with partial:
                 mask, name = (
-                    _first(builder, lanes, args[3]),
+                    first_lanes(builder, lanes, args[3]),
                     f"llvm.masked.load.{suffix(vector)}.p0",
                 )
                 builder.store(
@@ -160,7 +162,9 @@ def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Write every lane to a float array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer, vector = _pointer(context, builder, array, args, lanes.width, _INT64(lanes.width))
+        pointer, vector = checked_pointer(
+            context, builder, array, args, lanes.width, _INT64(lanes.width)
+        )
         value = args[2] if array.dtype.bitwidth == 64 else builder.fptrunc(args[2], vector)
         builder.store(value, pointer, align=1)
 
@@ -172,7 +176,7 @@ def store_first(typing: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any
     """Write the first `count` lanes to a float array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer, vector = _pointer(context, builder, array, args, lanes.width, args[3])
+        pointer, vector = checked_pointer(context, builder, array, args, lanes.width, args[3])
         value = args[2] if array.dtype.bitwidth == 64 else builder.fptrunc(args[2], vector)
         # Masked stores are slow on some processors, so a full vector avoids them.
         is_full = builder.icmp_signed("==", args[3], _INT64(lanes.width))
@@ -181,7 +185,7 @@ def store_first(typing: Any, array: Any, at: Any, lanes: Any, count: Any) -> Any
                 builder.store(value, pointer, align=1)
             with partial:
                 mask, name = (
-                    _first(builder, lanes.width, args[3]),
+                    first_lanes(builder, lanes.width, args[3]),
                     f"llvm.masked.store.{suffix(vector)}.p0",
                 )
                 call(builder, name, ir.VoidType(), value, pointer, _INT32(1), mask)
@@ -198,7 +202,7 @@ def store_strided(typing: Any, array: Any, at: Any, stride: Any, lanes: Any) -> 
         values = args[3] if array.dtype.bitwidth == 64 else builder.fptrunc(args[3], vector)
         for k in range(lanes.width):
             position = builder.add(args[1], builder.mul(args[2], _INT64(k)))
-            pointer, _ = _pointer(context, builder, array, (args[0], position), 1, _INT64(1))
+            pointer, _ = checked_pointer(context, builder, array, (args[0], position), 1, _INT64(1))
             builder.store(_shuffle(builder, values, values, [k]), pointer, align=1)
 
     return types.none(array, types.intp, types.intp, lanes), generate

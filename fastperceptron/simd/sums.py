@@ -62,18 +62,8 @@ def add_then_inner(target: ndarray, factor: float, added: ndarray, other: ndarra
 
 
 @kernel
-def weight_norms(weights: ndarray, factors: ndarray) -> tuple[float, float]:
-    """Return Σ|w| and Σ factors·w², which are finite only if all the weights are.
-
-    `factors` may be empty, which counts as ones. Neither sum includes the intercepts.
-    """
-    absolute = squared = splat(0.0, 16)
-    d, poison = weights.shape[1] - 1, 0.0
-    for output in range(len(weights)):
-        poison += 0.0 * weights[output, d]  # NaN unless the intercept is finite
-        for j in range(0, d, 16):
-            left = min(16, d - j)
-            w = load_first(weights, output * (d + 1) + j, 16, left)
-            absolute += abs(w)
-            squared = fma(w, w * load_first(factors, j, 16, left) if len(factors) else w, squared)
-    return total(absolute) + poison, total(squared)
+def all_finite(values: ndarray) -> bool:
+    poison = splat(0.0, 16)
+    for k in range(0, values.size, 16):
+        poison = fma(load_first(values, k, 16, min(16, values.size - k)), 0.0, poison)
+    return total(poison) == 0.0

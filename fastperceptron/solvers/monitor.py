@@ -11,8 +11,7 @@ from numpy import ndarray
 
 from ..data.dataset import Dataset
 from ..errors import ConvergenceWarning, NonFiniteError, warn
-from ..layouts.storage import EMPTY
-from ..simd.sums import weight_norms
+from ..simd.sums import all_finite
 from .driver import Report, Solver, drive
 from .state import State
 
@@ -35,7 +34,7 @@ class Monitor(NamedTuple):
 
     def after_pass(self, run: Run, report: Report, seconds: float) -> Run:
         state, figures, reason, warning = report
-        if not math.isfinite(weight_norms(state.weights, EMPTY)[0]):
+        if not all_finite(state.weights.ravel("K")):
             raise NonFiniteError
         if warning:
             warn(warning, ConvergenceWarning)
@@ -63,9 +62,11 @@ class Monitor(NamedTuple):
 
 
 def _at_its_best(run: Run) -> Run:
+    if not run.state.weights.flags.c_contiguous:
+        run = run._replace(state=run.state._replace(weights=run.state.weights.copy()))
     if run.best_weights is None or np.array_equal(run.best_weights, run.state.weights):
         return run
-    state = run.state._replace(weights=run.best_weights, iterates=None)
+    state = run.state._replace(weights=run.best_weights.copy(), iterates=None)
     speaks_of_last_weights = run.stop_reason in ("separated", "optimum")
     reason = "early_stopping" if speaks_of_last_weights else run.stop_reason
     return run._replace(state=state, stop_reason=reason)

@@ -22,7 +22,7 @@ def _narrowed(dataset: Dataset, block: Block, weights: ndarray) -> tuple[Dataset
     entries, is_used = block.rows.sparse, (weights != 0).any(axis=0)
     assert entries is not None
     is_used[entries.indices] = is_used[: max(dataset.n_dense, 1)] = True
-    is_used[[*dataset.first_levels, -1]] = True
+    is_used[[*(levels[0] for levels in dataset.categories), -1]] = True
     places = np.flatnonzero(is_used)
     if 3 * len(places) > 2 * dataset.width:
         return None
@@ -32,7 +32,8 @@ def _narrowed(dataset: Dataset, block: Block, weights: ndarray) -> tuple[Dataset
     rows = Rows(block.rows.dense, entries, block.rows.count, len(places) - 1)
     narrow = dataset.of_block(block._replace(rows=rows))._replace(
         n_numeric=int(places.searchsorted(dataset.n_numeric)),
-        first_levels=numbers[list(dataset.first_levels)].tolist(),
+        categories=[numbers[own[is_used[own]]].astype(int) for own in dataset.categories],
+        feature_name=lambda feature: dataset.feature_name(places[feature]),
     )
     return narrow, places
 

@@ -14,18 +14,22 @@ from ..features.labels import Tally
 from ..kernels.gradient import Tile, loss_and_gradient
 from ..layouts.storage import EMPTY
 from ..losses.base import Loss
-from ..simd.sums import weight_norms
+from ..simd.sums import inner
 from .driver import Pass
 
-Probe = Callable[[Block, ndarray, ndarray], Any]  # of a block, the weights and the rows' curvatures
+Probe = Callable[[Block, ndarray], Any]  # of a block, and the traces of its rows' Hessians
 
 
 class Evaluation(NamedTuple):
     loss: float  # summed over the rows, without the penalty
     n_unsure: int  # rows that may be misclassified
     weight: float
-    gradient: ndarray
+    gradient: ndarray  # (outputs, features + 1), in Fortran order
     probed: Any
+
+    @property
+    def mean_gradient(self) -> ndarray:
+        return np.divide(self.gradient, self.weight, order="C")
 
     def __add__(self, other: "Evaluation") -> "Evaluation":  # type: ignore[override]
         probed = None if self.probed is None else self.probed + other.probed
@@ -34,16 +38,16 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(loss: Loss, weights: ndarray, probe: Probe | None, block: Block) -> Evaluation:
-    rows, gradient = block.rows, np.zeros(weights.shape)
+    rows, gradient = block.rows, np.zeros(weights.shape, order="F")
     curvatures = np.empty(rows.count) if probe else EMPTY
-    tile = Tile.of_shape(len(weights), rows.tile)
+    taken, tile_rows = rows.for_kernels(weights)
+    added = gradient if taken is weights else taken._replace(matrix=gradient.T)
+    tile = Tile.of_shape(len(weights), tile_rows)
     data = rows.layout, block.targets, block.weights
-    summed, n_unsure = loss_and_gradient(
-        loss, *data, weights, loss.boundary, tile, gradient, curvatures
-    )
+    summed, n_unsure = loss_and_gradient(loss, *data, taken, loss.boundary, tile, added, curvatures)
     if not math.isfinite(summed):
         raise NonFiniteError
-    probed = probe(block, weights, curvatures) if probe else None
+    probed = probe(block, curvatures) if probe else None
     return Evaluation(summed, n_unsure, block.total_weight, gradient, probed)
 
 
@@ -62,9 +66,12 @@ class Objective(NamedTuple):
     def penalty(self, weights: ndarray) -> float:
         if not self.is_penalised:
             return 0.0
-        l2, factors = (self.l2, EMPTY) if isinstance(self.l2, float) else (1.0, self.l2)
-        absolute, squared = weight_norms(weights, factors)
-        return self.l1 * absolute + 0.5 * l2 * squared
+        own = weights.T[:-1]  # in one piece, for one output and in Fortran order
+        flat = own.ravel()
+        value = self.l1 * float(np.abs(flat).sum()) if self.l1 else 0.0
+        if isinstance(self.l2, float):
+            return value + 0.5 * self.l2 * inner(flat, flat)
+        return value + 0.5 * float(np.einsum("jk,jk,j->", own, own, self.l2))
 
     def pass_at(self, weights: ndarray, probe: Probe | None = None) -> Pass:
         """Ask for an `Evaluation`, which leaves the penalty out."""

@@ -43,6 +43,13 @@ def test_every_kernel_stays_within_its_arrays(tmp_path, rng):
     fp.LogisticPerceptron().fit(
         sp.random_array((901, 3001), density=0.02, rng=rng), np.arange(901) % 2
     )
+    wide = sp.random_array((301, 1201), density=0.02, rng=rng)
+    fp.LogisticPerceptron(l1_ratio=1, C=30).fit(wide, y), fp.LogisticPerceptron().fit(wide, y)
+    fp.LogisticPerceptron().fit(*noisy(901, 139, classes=21))
+    fp.LogisticPerceptron().fit(table, y).predict(table)
+    levels = {name: rng.integers(900, size=5001).astype(str) for name in "ab"}
+    levels |= {"c": rng.choice(list("pqr"), 5001), "x": rng.random(5001)}
+    fp.PerceptronRegressor().fit(pa.table(levels), rng.random(5001))
     fp.LogisticPerceptron(hash_bits=4).fit(table, two).evaluate(table, two)
     fp.LogisticPerceptron().fit(*noisy(70_001, 3))
     fp.PerceptronRegressor().fit(X, X[:, 0] ** 2)

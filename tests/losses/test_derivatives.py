@@ -49,7 +49,10 @@ def test_slopes_and_curvatures(loss, rng):
         hessians[output] = (above[1] - below[1]) / (2 * STEP)
     np.testing.assert_allclose(traces, np.einsum("aai->i", hessians), atol=1e-8)
     assert np.linalg.eigvalsh(hessians.T).max() <= loss.max_curvature + 1e-8
-    # COUPLINGS
+    diagonal, mixing = loss.hessians(slopes, targets)
+    claimed = np.zeros(hessians.shape) if mixing is None else -mixing[:, None] * mixing
+    claimed[np.diag_indices(len(scores))] = diagonal
+    np.testing.assert_allclose(claimed, hessians, atol=1e-8)
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: type(loss).__name__)

@@ -87,6 +87,7 @@ def test_a_child_forked_while_a_thread_compiles_can_compile(tmp_path):
 def test_a_missing_private_name_costs_only_the_cache(tmp_path):
     script = """
         import numba.core.caching, numba.core.cpu, numba.core.registry, numpy as np
+        numba.njit(lambda: 0)()  # Numba's own modules need these names
         del numba.core.caching.FunctionCache, numba.core.cpu.CPUTargetOptions
         import fastperceptron as fp
         print(fp.sigmoid(np.zeros(1)))

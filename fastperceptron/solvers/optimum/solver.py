@@ -1,6 +1,9 @@
-"""The gradient models' "auto" solver: a good start, then Newton's method on all the rows."""
+"""The gradient models' "auto" solver: a good start, then a descent on all the rows."""
 
+import math
 from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -8,124 +11,167 @@ from numpy import ndarray
 
 from ...data.block import join_blocks
 from ...data.dataset import Dataset, copied
-from ...data.moments import block_moments
+from ...data.moments import Moments, block_moments
 from ...data.rows import Rows
 from ...data.sampling import join_picked, sample
+from ...names import listing
 from ..driver import Pass, Report, Solver, Steps, relay, reports_of
 from ..objective import Objective
 from ..state import Settings, State
-from .curvature import MAX_MATRIX_SIZE, Outlook, is_solved_at_once, pass_cost
-from .newton import Progress, minimise
+from . import strategy
+from .curvature import Curvature
+from .descent import Progress, descend, visit_to_rebuild
+from .local import Local, Problem
+from .modeller import Modeller
 
-_CHEAP_PASS = 2e6  # nanoseconds
-_SAMPLE_ENTRIES = 2**23
-_SPAN_ENTRIES = 2**24
+_CHEAP_PASS = 6e7  # multiplications: about 2 ms
+_MOST_START_STEPS = 40
+_MOST_SPAN_ROWS = 2000
+_MOST_SPAN_ENTRIES = 2**24
+_STALLED = (
+    "the fit stalled short of its optimum: no step lowers the objective any more, because rounding "
+    "hides what is left. Rescale or drop columns with extreme values or weights, or lower C"
+)
 
 
 def _held_weights(objective: Objective, dataset: Dataset, shape: tuple[int, ...]) -> ndarray:
     """With no penalty, a category's levels add up to the intercept, so its first stays at zero."""
     held = np.zeros(shape, bool)
-    held[:, -1] = not objective.fit_intercept
-    if dataset.first_levels and not objective.is_penalised:
-        held[:, dataset.first_levels[not objective.fit_intercept :]] = True
+    held[-1] = not objective.fit_intercept
+    if not objective.is_penalised:
+        held[[levels[0] for levels in dataset.categories[not objective.fit_intercept :]]] = True
     return held
 
 
-def _start_from_sample(
-    objective: Objective, dataset: Dataset, size: int, null: ndarray, held: ndarray, seed: int
-) -> Steps[tuple[ndarray, Outlook]]:
+def _null_bound(problem: Problem) -> float:
+    """Return a loss that a classifier with no features would not exceed."""
+    tally = problem.dataset.tally
+    if len(tally.classes) == 1:
+        return math.inf
+    if not problem.objective.fit_intercept:
+        return problem.outputs * problem.dataset.total_weight * math.log(len(tally.classes))
+    weights = tally.weights[tally.weights > 0]
+    return 2 * float(-(weights * np.log(weights / weights.sum())).sum())
+
+
+def _at_null(problem: Problem, null: ndarray, moments: Moments) -> Local:
+    """With no features, every row has the same curvature."""
+    shares = problem.dataset.tally.weights / problem.dataset.total_weight
+    curvature = max(1 - shares @ shares, 1e-12) / max(problem.outputs, 2) if len(shares) > 1 else 1
+    scaled = Moments(moments.weight * curvature, moments.table * [[curvature], [1], [curvature]])
+    return Local(problem, Curvature(problem.objective.loss, null), scaled, None, False)
+
+
+def _descend_from(modeller: Modeller, start: ndarray, null: ndarray, tol: float) -> Solver:
+    """A start that is far worse than the model with no features gives way to it."""
+    here = yield from visit_to_rebuild(modeller, start)
+    if start is not null and here.value > _null_bound(modeller.problem):
+        there = yield from visit_to_rebuild(modeller, null)
+        yield Progress(null, here := there)
+    yield from descend(modeller, here, tol)
+
+
+def _fit_sample(problem: Problem, size: int, null: ndarray) -> Steps[tuple[ndarray, Modeller]]:
+    """Return a start, and what the sample showed of the curvature."""
+    objective, dataset, seed = problem.objective, problem.dataset, problem.seed
     block = join_picked((yield Pass(sample(dataset, size, seed)))).block
     part = dataset.of_block(block)
     moments = part.map(block_moments)
     # A rare column's few rows stand for many here, and would be fitted with wild confidence.
-    rare = moments.nonzero < 0.05 * moments.weight
-    shift, scale, _ = moments.scaling(dataset.n_numeric, center=True, n_dense=dataset.n_dense)
-    is_tame = block.rows.sparse is None and not rare.any() and moments.deviation.all()
-    is_tame = is_tame and block.rows.norms(shift, scale**2).max() < 8 * (dataset.width + 10)
-    if rare.any():
+    if (rare := (moments.nonzero > 0) & (moments.nonzero < 0.05 * moments.weight)).any():
         scale = moments.scaling(dataset.n_numeric, center=False).scale
-        objective = objective._replace(
-            l2=objective.l2 + rare * (moments.weight / block.rows.count) / scale**2
-        )
-    outlook = Outlook(moments, None, bool(is_tame))
-    steps = minimise(objective, part, outlook, null, null, held, 0.4 * null.size / size, seed)
-    last = deque(islice(reports_of(steps, part), 40), maxlen=1)[0]
-    return last.weights, outlook._replace(diagonal=last.diagonal)
+        ridge = rare * (moments.weight / block.rows.count) / scale**2
+        objective = objective._replace(l2=objective.l2 + ridge)
+    small = replace(problem, objective=objective, dataset=part)
+    modeller = Modeller(small, _at_null(small, null, moments))
+    steps = reports_of(_descend_from(modeller, null, null, 0.4 * null.size / size), part)
+    start, local = deque(islice(steps, _MOST_START_STEPS), maxlen=1)[0].weights, modeller.local
+    return start, Modeller(
+        problem, Local(problem, local.curvature, local.moments, None, False), modeller.flat
+    )
 
 
-def _in_row_span(
-    objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
-) -> Solver:
+def _in_row_span(problem: Problem, start: ndarray, tol: float) -> Solver:
     """With more columns than rows, the optimum is a mix of the rows: solve in a basis of them."""
+    objective, dataset, seed = problem.objective, problem.dataset, problem.seed
     block = join_blocks((yield Pass(copied)))
     matrix = block.rows.to_matrix()
     center = matrix.mean(axis=0) * objective.fit_intercept
-    units = 1 / np.sqrt(objective.l2)
+    units = np.broadcast_to(1 / np.sqrt(objective.l2), center.shape)
     basis, triangle = np.linalg.qr(((matrix - center) * units).T)
     narrow = dataset.of_block(block._replace(rows=Rows.of_matrix(np.ascontiguousarray(triangle.T))))
-    begin = np.c_[start[:, :-1] / units @ basis, start[:, -1] + start[:, :-1] @ center]
+    narrow = narrow._replace(categories=[], n_numeric=narrow.width)
+    begin = np.vstack([basis.T @ (start[:-1] / units[:, None]), start[-1] + center @ start[:-1]])
     for progress in reports_of(
-        descend(objective._replace(l2=1.0), narrow, begin, tol, seed), narrow
+        minimise(objective._replace(l2=1.0), narrow, begin, tol, seed), narrow
     ):
-        coefficients = progress.weights[:, :-1] @ basis.T * units
-        weights = np.c_[coefficients, progress.weights[:, -1] - coefficients @ center]
+        coefficients = basis @ progress.weights[:-1] * units[:, None]
+        weights = np.vstack([coefficients, progress.weights[-1] - center @ coefficients])
         yield progress._replace(weights=weights)
 
 
-def _passes_before_span(objective: Objective, dataset: Dataset, outputs: int) -> int | None:
-    n, d = dataset.n_rows, dataset.width
-    fits = outputs * (n + 1) <= MAX_MATRIX_SIZE and n * d <= _SPAN_ENTRIES
+def _passes_before_span(problem: Problem) -> float:
+    objective, n, d = problem.objective, problem.dataset.n_rows, problem.dataset.width
+    fits = n <= _MOST_SPAN_ROWS and n * d <= _MOST_SPAN_ENTRIES
     if d < 1.5 * n or d < 64 or not fits or objective.l1 or not np.all(objective.l2):
-        return None
-    return int((0.1 * d * n * n + 5e6) / (pass_cost(dataset, outputs) + 100 * d + 1e5))
+        return math.inf
+    return (4 * d * n * n + 1e8) // strategy.pass_cost(problem)
 
 
-def descend(
+def minimise(
     objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
 ) -> Solver:
-    """Yield after each pass over all the rows. Only such a pass can declare the optimum."""
-    held = _held_weights(objective, dataset, start.shape)
-    null = np.zeros(start.shape)
-    null[:, -1] = (
-        objective.best_intercepts(dataset.tally) if objective.fit_intercept else start[:, -1]
+    """Yield a `Progress` after each pass over all the rows."""
+    problem = Problem(
+        objective, dataset, held := _held_weights(objective, dataset, start.shape), seed
     )
-    is_given = start[:, :-1].any()
-    size = min(max(2**15, 80 * start.size), dataset.n_rows // 12)
-    if (
-        size >= 40 * start.size + 1000
-        and size * dataset.row_entries <= _SAMPLE_ENTRIES
-        and not (is_given or is_solved_at_once(dataset, objective.loss))
-    ):
-        start, outlook = yield from _start_from_sample(objective, dataset, size, null, held, seed)
+    null, is_given = np.zeros(start.shape), start[:-1].any()
+    null[-1] = objective.best_intercepts(dataset.tally) if objective.fit_intercept else start[-1]
+    size = min(max(2**15, 80 * start.size), dataset.n_rows // 12, dataset.rows_in_room)
+    if size >= 20 * start.size + 1000 and not is_given:
+        start, modeller = yield from _fit_sample(problem, size, null)
     else:
         start = np.where(held, null, start) if is_given else null
-        outlook = Outlook((yield Pass(block_moments)))
-    steps = minimise(objective, dataset, outlook, start, null, held, tol, seed)
-    most = _passes_before_span(objective, dataset, len(start))
-    progress = yield from relay(steps, lambda found: found, np.inf if most is None else most)
+        if objective.loss.is_shift_invariant and is_given and not objective.l1:
+            start[:-1] -= start[:-1].mean(axis=1, keepdims=True)
+        modeller = Modeller(problem, _at_null(problem, null, (yield Pass(block_moments))))
+    steps = _descend_from(modeller, start, null, tol)
+    progress = yield from relay(steps, lambda found: found, _passes_before_span(problem))
     if progress is None or not progress.verdict:
-        yield from _in_row_span(
-            objective, dataset, progress.weights if progress else start, tol, seed
-        )
+        yield from _in_row_span(problem, progress.weights if progress else start, tol)
+
+
+def _warning(progress: Progress, name_of: Callable[[int], str]) -> str | None:
+    if progress.unbounded is None or not len(progress.unbounded):
+        return _STALLED if progress.verdict == "stalled" else None
+    return (
+        f"no finite weight is best for {listing([name_of(j) for j in progress.unbounded])}: some "
+        "rows are told apart perfectly, and the fit stopped where their loss no longer counts. "
+        "Set a finite C"
+    )
 
 
 def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Solver:
-    tol = settings.tol or 0.0
-    if settings.refines and pass_cost(dataset, len(state.weights)) <= _CHEAP_PASS:
+    tol, start = settings.tol or 0.0, np.ascontiguousarray(state.weights.T)
+    problem = Problem(objective, dataset, np.zeros(start.shape, bool), settings.seed)
+    is_cheap = strategy.pass_cost(problem) <= _CHEAP_PASS
+    if settings.refines and is_cheap and strategy.choose(problem)[0][0] == "matrix":
         tol = 1e-14
-    state = State(state.weights, state.passes, dataset.n_rows, state.updates)
+    state, last = State(state.weights, state.passes, dataset.n_rows, state.updates), start
 
     def report(progress: Progress) -> Report:
-        nonlocal state
-        weights, found, verdict, _ = progress
-        if objective.loss.is_shift_invariant:
-            # Adding one vector to every class changes no probability: pick the centred solution.
-            free = slice(-1 if objective.is_penalised else 0, None)
+        nonlocal state, last
+        weights, found = progress.weights.T, progress.point.found
+        state = state._replace(updates=state.updates + (progress.weights is not last))
+        figures = {
+            "loss": found.loss / found.weight,
+            "objective": progress.point.value / found.weight,
+        }
+        last = progress.weights
+        if objective.loss.is_shift_invariant and progress.verdict:
             weights = weights.copy()
-            weights[:, free] -= weights[:, free].mean(axis=0)
-        state = state._replace(
-            weights=weights, updates=state.updates + (weights is not state.weights)
-        )
-        return Report(state, objective.figures(found.loss, found.weight, weights), verdict)
+            weights[:, -1] -= weights[:, -1].mean()  # which changes no probability
+        warning = _warning(progress, dataset.feature_name)
+        return Report(state._replace(weights=weights), figures, progress.verdict, warning)
 
-    yield from relay(descend(objective, dataset, state.weights, tol, settings.seed), report)
+    yield from relay(minimise(objective, dataset, start, tol, settings.seed), report)

@@ -12,6 +12,7 @@ from ...data.block import Block
 from ...data.dataset import Dataset
 from ...data.moments import block_moments
 from ...data.reader import Reader
+from ...data.rows import score_rounding
 from ...data.sampling import Picked, join_picked, pick, sample
 from ...data.scaling import Scaling
 from ...data.shuffle import subseed
@@ -21,7 +22,7 @@ from ...layouts.storage import EMPTY
 from ...losses.logistic import LogLoss
 from ..driver import Pass, Report, Solver, Steps, relay, reports_of
 from ..objective import Objective
-from ..optimum.solver import descend
+from ..optimum.solver import minimise
 from ..state import Settings, State, Witness
 from ..textbook import rosenblatt
 from ..textbook.rosenblatt import positives
@@ -57,7 +58,9 @@ class _Scanner:
         return sum(others, first)
 
     def _scan(self, block: Block) -> Scan:
-        margins = block.rows.scores(self.weights)
+        margins = block.rows.defined_scores(self.weights, score_rounding(self.weights))
+        if margins is None:
+            raise NonFiniteError
         mistakes, picked = np.zeros(len(margins), np.int64), []
         picks = np.empty(block.rows.count, np.int64)
         for output, margin in enumerate(margins):
@@ -188,21 +191,21 @@ def _fit_log_loss(
     mean_weight = dataset.total_weight / dataset.counted_rows
     ridge = mean_weight * (1.0 if dataset.width > MAX_PROOF_SIZE else 0.02) / scaling.scale**2
     objective = Objective(LogLoss(classes), settings.fit_intercept, 0.0, ridge)
-    start = np.zeros((len(outputs), dataset.width + 1))
+    start = np.zeros((dataset.width + 1, len(outputs)))
 
     def report(progress: Any) -> Report:
         weights = state.weights.copy()
-        if progress.weights[:, :-1].any() or progress.verdict:
-            weights[outputs] = progress.weights
-        mistakes = progress.found.n_unsure if len(weights) == 1 else None
+        if progress.weights[:-1].any() or progress.verdict:
+            weights[outputs] = progress.weights.T
+        mistakes = progress.point.found.n_unsure if len(weights) == 1 else None
         return Report(state._replace(weights=weights), {"mistakes": mistakes})
 
     if dataset.n_rows <= _set_size(dataset):
         rows = dataset.of_block(first.block)
-        steps = reports_of(descend(objective, rows, start, _LOSS_TOL, settings.seed), rows)
+        steps = reports_of(minimise(objective, rows, start, _LOSS_TOL, settings.seed), rows)
         last = deque(islice(steps, _MOST_SCANS), maxlen=1)[0]
     else:
-        steps = descend(objective, dataset, start, _LOSS_TOL, settings.seed)
+        steps = minimise(objective, dataset, start, _LOSS_TOL, settings.seed)
         last = yield from relay(steps, report, _MOST_SCANS)
     return report(last).state
 

@@ -55,7 +55,7 @@ def _at_a_fixed_rate(
         if scaling and settings.tol is not None and objective.separates(found):
             yield Report(state, figures, "separated")
             return
-        weights, gradient = state.weights, found.gradient / found.weight
+        weights, gradient = state.weights, found.mean_gradient
         if scaling:
             weights, gradient = scaling.from_raw(weights), scaling.gradient_from_raw(gradient)
         weights = _step(schedule, schedule.rate, weights, gradient)
@@ -103,7 +103,7 @@ def _at_an_adaptive_rate(
         if settings.tol is not None and objective.separates(found):
             yield Report(state := state._replace(weights=raw, iterates=None), figures, "separated")
             return state
-        gradient = scaling.gradient_from_raw(found.gradient / found.weight)
+        gradient = scaling.gradient_from_raw(found.mean_gradient)
         rate, most = 1 / objective.loss.max_curvature, _MAX_RATE  # as for uncorrelated columns
         if last:
             most = min(2 * last.max_rate, _MAX_RATE)

@@ -1,0 +1,39 @@
+"""The preconditioner for few weights: a sample's whole Hessian."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .hessian import Hessian
+from .local import Local
+
+
+class Matrix:
+    def __init__(self, local: Local, previous: Any = None) -> None:
+        assert local.sample
+        problem, self._free = local.problem, local.free.copy()
+        if is_invariant := problem.objective.loss.is_shift_invariant:
+            # Only differences between classes count, so one class may stand still.
+            self._free[:, problem.dataset.tally.weights.argmax()] = False
+        self._inverse = Hessian(
+            local.sample,
+            local.curvature.of,
+            local.centring,
+            problem.ridge,
+            local.raw_diagonal,
+            self._free,
+            is_invariant,
+        ).inverse()
+        self.flat = None
+        if self._inverse.flat is not None:
+            flat = local.to_raw(self._spread(self._inverse.flat))
+            self.flat = flat @ np.linspace(1, 2, problem.outputs) / problem.outputs
+
+    def _spread(self, values: ndarray) -> ndarray:
+        spread = np.zeros(self._free.shape)
+        spread[self._free] = values
+        return spread
+
+    def solve(self, gradient: ndarray) -> ndarray:
+        return self._spread(self._inverse.solve(gradient[self._free]))
