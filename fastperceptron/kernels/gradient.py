@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..layouts.operations import Layout
+from ..layouts.operations import Layout, add_norms
 from ..losses.base import differentiate
 from ..simd.jit import inlined, kernel
 from ..simd.lanes import load_first, splat, store_first, total
@@ -26,6 +26,15 @@ class Tile(NamedTuple):
     @classmethod
     def of_shape(cls, outputs: int, rows: int) -> "Tile":
         return cls(np.empty((outputs, rows)), np.empty(rows), np.empty(rows))
+
+
+class RowMeasures(NamedTuple):
+    """What is taken from each row while it is in the cache. Empty outputs are skipped."""
+
+    curvatures: ndarray  # the trace of its Hessian, times its weight
+    norms: ndarray  # added to, as by `add_norms`
+    center: ndarray
+    factors: ndarray
 
 
 @inlined
@@ -64,11 +73,11 @@ def loss_and_gradient(
     boundary: float,
     tile: Tile,
     gradient: Any,
-    curvatures: ndarray,
+    measures: RowMeasures,
 ) -> tuple[float, int]:
     """Add to `gradient`. Returns the loss, and the number of rows whose loss is above `boundary`.
 
-    `row_weights` and `curvatures`, which gets each row's, may be empty.
+    `row_weights` may be empty.
     """
     summed, n_above = 0.0, 0
     for start in range(0, len(targets), len(tile.losses)):
@@ -81,7 +90,9 @@ def loss_and_gradient(
         weigh(losses, tile_weights)
         summed += sum_first(losses, stop - start)
         weigh(tile.curvatures, tile_weights)
-        kept = curvatures[start:stop]
+        if len(measures.norms):
+            add_norms(rows, start, measures.center, measures.factors, measures.norms[start:stop])
+        kept = measures.curvatures[start:stop]
         for k in range(len(kept)):
             kept[k] = tile.curvatures[k]
         for output in range(len(tile.slopes)):

@@ -54,7 +54,7 @@ def scores(rows: Layout, weights: Any, rounding: float, tile: ndarray, out: ndar
 
 @kernel
 def norms(rows: Layout, center: ndarray, factors: ndarray, out: ndarray) -> None:
-    add_norms(rows, center, factors, out)
+    add_norms(rows, 0, center, factors, out)
 
 
 @kernel

@@ -90,17 +90,17 @@ def _pack(x: Columns, start: int, stop: int, j: int, count: int, out: ndarray) -
 
 
 @case(operations.add_norms, Columns)
-def _add_norms(x: Columns, center: ndarray, factors: ndarray, out: ndarray) -> None:
+def _add_norms(x: Columns, start: int, center: ndarray, factors: ndarray, out: ndarray) -> None:
     count = len(out)
     for j in range(len(x.addresses)):
         address, kind = x.addresses[j], x.kinds[j]
         middle, factor = splat(center[j], _RUN), splat(factors[j], _RUN)
         for k in range(0, count & -_RUN, _RUN):
-            gap = load_column(address, kind, x.length, k, _RUN) - middle
+            gap = load_column(address, kind, x.length, start + k, _RUN) - middle
             store(out, k, fma(gap * factor, gap, load(out, k, _RUN)))
         for k in range(count & -_RUN, count):
             out[k] += (
-                total(load_column(address, kind, x.length, k, 1)) - center[j]
+                total(load_column(address, kind, x.length, start + k, 1)) - center[j]
             ) ** 2 * factors[j]
 
 

@@ -177,10 +177,10 @@ def _pack(x: ndarray, start: int, stop: int, j: int, count: int, out: ndarray) -
 
 
 @case(operations.add_norms, ndarray)
-def _add_norms(x: ndarray, center: ndarray, factors: ndarray, out: ndarray) -> None:
+def _add_norms(x: ndarray, start: int, center: ndarray, factors: ndarray, out: ndarray) -> None:
     d = x.shape[1]
     whole = d & -8
-    for i in range(len(out)):
+    for i in range(start, start + len(out)):
         sums = splat(0.0, 8)
         for j in range(0, whole, 8):
             prefetch(x, i * d + j + _FAR_BYTES // item_size(x))
@@ -190,7 +190,7 @@ def _add_norms(x: ndarray, center: ndarray, factors: ndarray, out: ndarray) -> N
             rest = d - whole
             gap = load_first(x, i * d + whole, 8, rest) - load_first(center, whole, 8, rest)
             sums = fma(gap * load_first(factors, whole, 8, rest), gap, sums)
-        out[i] += total(sums)
+        out[i - start] += total(sums)
 
 
 @case(operations.dot_in_order, ndarray)

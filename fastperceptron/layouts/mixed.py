@@ -42,9 +42,9 @@ def _add_gradient(x: Mixed, start: int, stop: int, gradient: Any) -> None:
 
 
 @case(operations.add_norms, Mixed)
-def _add_norms(x: Mixed, center: ndarray, factors: ndarray, out: ndarray) -> None:
-    operations.add_norms(x.dense, center, factors, out)
-    operations.add_norms(x.sparse, center, factors, out)
+def _add_norms(x: Mixed, start: int, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    operations.add_norms(x.dense, start, center, factors, out)
+    operations.add_norms(x.sparse, start, center, factors, out)
 
 
 @case(operations.dot_in_order, Mixed)

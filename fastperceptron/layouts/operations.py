@@ -62,8 +62,8 @@ def pack(
 
 
 @operation
-def add_norms(x: Layout, center: ndarray, factors: ndarray, out: ndarray) -> None:
-    """out[i] += Σⱼ factors[j]·(xᵢⱼ − center[j])². Sparse columns are not centred."""
+def add_norms(x: Layout, start: int, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    """out[i − start] += Σⱼ factors[j]·(xᵢⱼ − center[j])². Sparse columns are not centred."""
 
 
 # Single rows

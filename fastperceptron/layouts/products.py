@@ -26,8 +26,8 @@ class ByFeature(NamedTuple):
         """Nothing is copied if `by_output` is in Fortran order."""
         rows = min(TILE_ROWS, max(_MOST_SCORES // len(by_output), 16), n_rows or 1)
         matrix = np.require(by_output.T, requirements=["C", "W"])
-        scratch = aligned(TILE_ROWS * PACKED_STRIDE), aligned(DEPTH * WIDTH)
-        return cls(matrix, np.empty((rows, len(by_output))), *scratch)
+        scratch, split = aligned(DEPTH * WIDTH + TILE_ROWS * PACKED_STRIDE), DEPTH * WIDTH
+        return cls(matrix, np.empty((rows, len(by_output))), scratch[split:], scratch[:split])
 
 
 def add_packed_scores(x: Layout, start: int, stop: int, weights: ByFeature) -> float:

@@ -141,12 +141,12 @@ def _add_gradient(x: Sparse, start: int, stop: int, gradient: Any) -> None:
 
 
 @case(operations.add_norms, Sparse)
-def _add_norms(x: Sparse, center: ndarray, factors: ndarray, out: ndarray) -> None:
-    for i in range(len(out)):
+def _add_norms(x: Sparse, start: int, center: ndarray, factors: ndarray, out: ndarray) -> None:
+    for i in range(start, start + len(out)):
         norm = 0.0
         for k in range(x.starts[i], x.starts[i + 1]):
             norm += _value(x.values, k) ** 2 * factors[x.indices[k]]
-        out[i] += norm
+        out[i - start] += norm
 
 
 @kernel

@@ -3,16 +3,15 @@
 p = softmax(z)        loss = −log p_y        slope = p − e_y        Hessian = diag p − ppᵀ
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from ..simd.arithmetic import fma, if_equal, if_less
-from ..simd.exp import WIDE, exp_nonpositive
+from ..simd.exp import WIDE, exp_nonpositive, log_one_plus
 from ..simd.jit import case
-from ..simd.lanes import lane, load_first, splat, store_first
+from ..simd.lanes import load_first, splat, store_first
 from . import base
 from .logistic import BOUNDARY
 
@@ -90,6 +89,4 @@ def _differentiate(
             trace += abs(slope) * (1.0 - abs(slope))
             store_first(scores, c * stride + i, slope, count)
         store_first(curvatures, i, trace, count)
-        excess, behind = (own - 1.0) + rest, top - own_score
-        for k in range(count):
-            values[i + k] = math.log1p(lane(excess, k)) + lane(behind, k)
+        store_first(values, i, log_one_plus((own - 1.0) + rest) + (top - own_score), count)

@@ -102,3 +102,13 @@ def log_sigmoid(z: Real, e: Real) -> Real:
     # log(1 + e) is 2·atanh(s), with the leading term taken out exactly.
     s = e / (2.0 + e)
     return if_less(z, 0.0, z, 0.0) - fma(-s, fma(-(s * s), polynomial(s * s, _ATANH), e), e)
+
+
+@inlined
+def log_one_plus(x: Real) -> Real:
+    """log(1 + x) for 0 ≤ x < 2¹⁶, by halving 1 + x until it is below 2."""
+    whole, halvings = 1.0 + x, 0.0 * x
+    for bits, power in ((8.0, 256.0), (4.0, 16.0), (2.0, 4.0), (1.0, 2.0)):
+        halvings += if_less(whole, power, 0.0, bits)
+        whole = if_less(whole, power, whole, whole * (1 / power))
+    return fma(halvings, _LN2, -log_sigmoid(1.0, if_less(x, 1.0, x, whole - 1.0)))

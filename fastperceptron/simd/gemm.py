@@ -29,7 +29,7 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 def aligned(size: int) -> ndarray:
     """Return scratch that starts at a cache line."""
     room = np.empty(size + 8)
-    first = -room.ctypes.data // 8 % 8
+    first = -room.__array_interface__["data"][0] // 8 % 8
     return room[first : first + size]
 
 

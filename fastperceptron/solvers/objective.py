@@ -1,9 +1,8 @@
 """The objective of the gradient models, and one pass that evaluates it."""
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy import ndarray
@@ -11,13 +10,21 @@ from numpy import ndarray
 from ..data.block import Block
 from ..errors import NonFiniteError
 from ..features.labels import Tally
-from ..kernels.gradient import Tile, loss_and_gradient
+from ..kernels.gradient import RowMeasures, Tile, loss_and_gradient
 from ..layouts.storage import EMPTY
 from ..losses.base import Loss
 from ..simd.sums import inner
 from .driver import Pass
 
-Probe = Callable[[Block, ndarray], Any]  # of a block, and the traces of its rows' Hessians
+_NOTHING = RowMeasures(EMPTY, EMPTY, EMPTY, EMPTY)
+
+
+class Probe(Protocol):
+    """Further work for a pass, on what it has measured of each row."""
+
+    def measures(self, count: int) -> RowMeasures: ...
+
+    def __call__(self, block: Block, measures: RowMeasures) -> Any: ...
 
 
 class Evaluation(NamedTuple):
@@ -39,15 +46,15 @@ class Evaluation(NamedTuple):
 
 def evaluate(loss: Loss, weights: ndarray, probe: Probe | None, block: Block) -> Evaluation:
     rows, gradient = block.rows, np.zeros(weights.shape, order="F")
-    curvatures = np.empty(rows.count) if probe else EMPTY
+    measures = probe.measures(rows.count) if probe else _NOTHING
     taken, tile_rows = rows.for_kernels(weights)
     added = gradient if taken is weights else taken._replace(matrix=gradient.T)
     tile = Tile.of_shape(len(weights), tile_rows)
     data = rows.layout, block.targets, block.weights
-    summed, n_unsure = loss_and_gradient(loss, *data, taken, loss.boundary, tile, added, curvatures)
+    summed, n_unsure = loss_and_gradient(loss, *data, taken, loss.boundary, tile, added, measures)
     if not math.isfinite(summed):
         raise NonFiniteError
-    probed = probe(block, curvatures) if probe else None
+    probed = probe(block, measures) if probe else None
     return Evaluation(summed, n_unsure, block.total_weight, gradient, probed)
 
 

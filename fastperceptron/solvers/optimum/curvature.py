@@ -44,9 +44,12 @@ class Curvature(NamedTuple):
     loss: Loss
     weights: ndarray
     ahead: ndarray | None = None
+    caution: float = 0.0  # shrinks each slope by this share, so that hopeless rows have curvature
 
     def _at(self, weights: ndarray, block: Block) -> Hessians:
         slopes = slopes_at(self.loss, block.targets, block.rows.scores(weights.T))
+        if self.caution:
+            slopes *= 1 - self.caution
         diagonal, mixing = self.loss.hessians(slopes, block.targets)
         if len(block.weights):
             diagonal *= block.weights
@@ -81,7 +84,10 @@ class Curvature(NamedTuple):
 
 
 class Leverage(NamedTuple):
-    """A row's share of each column's curvature, summed over the columns, for a curvature of 1."""
+    """A row's share of each column's curvature, summed over the columns, for a curvature of 1.
+
+    With no factors, every row has the same.
+    """
 
     center: ndarray
     factors: ndarray
@@ -90,5 +96,7 @@ class Leverage(NamedTuple):
     flat: ndarray | None = None  # weights that gave those rows no score, beyond rounding
 
     def of(self, rows: Rows) -> ndarray:
-        shares = rows.norms(self.center, self.factors, self.base)
+        return self.with_flat(rows, rows.norms(self.center, self.factors, self.base))
+
+    def with_flat(self, rows: Rows, shares: ndarray) -> ndarray:
         return shares if self.flat is None else shares + rows.scores(self.flat[None])[0] ** 2

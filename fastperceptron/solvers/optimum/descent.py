@@ -102,7 +102,10 @@ def descend(modeller: Modeller, here: Point, tol: float) -> Solver:
                 yield Progress(here.weights + step, here, "optimum", finding.unbounded)
                 return
             modeller.is_marching = finding.is_marching
-        if is_stuck and not (modeller.is_marching and idle < 2 * _MOST_IDLE_ROUNDS):
+        if is_stuck and modeller.has_matrix_ahead:
+            modeller.go_on_to_matrix()
+            idle = 0.0
+        elif is_stuck and not (modeller.is_marching and idle < 2 * _MOST_IDLE_ROUNDS):
             yield Progress(here.weights, here, "stalled")
             return
         yield Progress(here.weights, here)
@@ -111,7 +114,11 @@ def descend(modeller: Modeller, here: Point, tol: float) -> Solver:
         if (there := (yield from _advance(modeller, here, step, gain, noise))) is None:
             idle += _MOST_IDLE_ROUNDS / 2
             there = yield from visit_to_rebuild(modeller, here.weights)
-        elif there.value < here.value - noise or gain < 0.5 * least_gain:
+        elif (
+            there.value
+            < here.value - max(noise, 0.01 * _LEAST_TOL * here.value * local.trusts_sample)
+            or gain < 0.5 * least_gain
+        ):
             idle, least_gain = 0.0, gain
         else:
             idle += 1 / modeller.strategy.patience

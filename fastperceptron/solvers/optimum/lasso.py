@@ -82,7 +82,7 @@ class Lasso:
         is_used = np.asarray((chosen | (weights != 0)).any(axis=1) | local.trusts_sample)
         is_used[[0, -1]] = True
         features = (places := np.flatnonzero(is_used))[:-1]
-        curvature, sample = Curvature(objective.loss, weights[places]), local.sample
+        curvature, sample = local.curvature._replace(weights=weights[places]), local.sample
         if (ahead := local.curvature.ahead) is not None:
             curvature = curvature._replace(ahead=ahead[places])
         if sample is None:

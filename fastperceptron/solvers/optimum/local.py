@@ -19,6 +19,7 @@ from ..objective import Evaluation, Objective
 from .curvature import Curvature, Leverage
 
 EPSILON = 2.0**-53
+_MOST_EVEN = 8  # times a mean row's leverage
 _LEAST_CURVATURE = 1e-280
 
 
@@ -123,6 +124,15 @@ class Local:
         factors = 1 / (sizes + self.problem.ridge + EPSILON**1.5 * self.raw_diagonal + 1e-200)
         shift, total = self.centring.shift, inner(sizes, factors)
         return Leverage(shift, factors[:-1], factors[-1], max(total, 1.0), flat)
+
+    def is_even(self) -> bool:
+        """Say whether the sample stands for the data, and has no outlier and no rare column."""
+        if not (self.trusts_sample and self.sample and self.sample.block):
+            return False
+        if self.is_constant.any() or self.sample.n_dense < self.sample.width:
+            return False
+        shares = self.leverage().of(self.sample.block.rows)
+        return bool(shares.max() * self.moments.weight < _MOST_EVEN * (len(self.diagonal) + 10))
 
     def score_rounding(self, weights: ndarray) -> float:
         """Estimate Σ curvature·δz², where δz is the rounding of a score."""

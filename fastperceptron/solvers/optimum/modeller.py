@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from ...data.block import Block
 from ...data.moments import block_moments
 from ...errors import NonFiniteError
+from ...kernels.gradient import RowMeasures
+from ...layouts.storage import EMPTY
 from ...runtime.threads import Totals
 from ..driver import Steps
 from ..objective import Probe
@@ -20,6 +23,7 @@ from .local import Local, Point, Problem
 from .sample import Sample, every_row
 
 FAR = 0.02  # a step that gains more than this share of the objective changes the curvature too
+_CAUTION = 1e-4  # see `Curvature`. More would hold back the long moves that heavy rows need
 _STALE = 0.3  # of its first value, to which curvature may sink before `trust` no longer covers it
 _MOST_STALE_LEVERAGE = 0.2  # of the 1 that a column has
 
@@ -35,15 +39,26 @@ class _CurvatureProbe:
     seed: int
     room: int
 
-    def __call__(self, block: Block, traces: ndarray) -> Totals:
+    def measures(self, count: int) -> RowMeasures:
+        if not self.leverage or not len(self.leverage.factors):
+            return RowMeasures(np.empty(count), EMPTY, EMPTY, EMPTY)
+        center, factors, base, *_ = self.leverage
+        return RowMeasures(np.empty(count), np.full(count, base), center, factors)
+
+    def __call__(self, block: Block, measures: RowMeasures) -> Totals:
+        traces = measures.curvatures
         found, curvatures = Totals(), traces / self.outputs if self.outputs > 1 else traces
         if self.wants_moments:
             found["moments"] = block_moments(block._replace(weights=curvatures))
         if self.leverage:
             if self.rate == math.inf:
                 chances = every_row(block)
+            elif not len(measures.norms):
+                chances = curvatures * (self.rate * self.leverage.base)
             else:
-                chances = self.leverage.of(block.rows) * curvatures * self.rate
+                chances = self.leverage.with_flat(block.rows, measures.norms)
+                chances *= curvatures
+                chances *= self.rate
             found["sample"] = Sample.of(block, chances, self.seed, self.room)
         return found
 
@@ -57,11 +72,18 @@ def step_of(model: Lasso | QuasiNewton, here: Point) -> Steps[tuple[ndarray, flo
 
 
 class Modeller:
-    def __init__(self, problem: Problem, local: Local, flat: ndarray | None = None) -> None:
-        """`local` and `flat` are a first guess at the curvature, for drawing the first sample."""
+    def __init__(
+        self, problem: Problem, local: Local, flat: ndarray | None = None, is_even: bool = False
+    ) -> None:
+        """The other arguments are a first guess at the curvature, for drawing the first sample.
+
+        If rows seem even in leverage, curvature alone draws it, which saves most of a pass.
+        """
+        self._draws_evenly = is_even
         self.problem, self.local, self.flat = problem, local, flat
         self.model: Any = None
         self.is_marching = False  # curvature collapses at every step, as an outlier saturates
+        self.has_met_outliers = False
         self.age = 0  # steps since the model was built
         self._gains: list[float] = []  # predicted since its progress was last judged
         self._built_at = math.inf  # the objective then
@@ -76,6 +98,13 @@ class Modeller:
         self._rows = self.strategy.rows(self.problem)
 
     @property
+    def has_matrix_ahead(self) -> bool:
+        return any(name == "matrix" for name, _ in self._plan)
+
+    def go_on_to_matrix(self) -> None:
+        self._plan, self._steps_left = [("matrix", math.inf)], 0
+
+    @property
     def _takes_every_row(self) -> bool:
         dataset = self.problem.dataset
         fits = dataset.is_at_hand or dataset.n_rows <= dataset.rows_in_room
@@ -87,14 +116,21 @@ class Modeller:
             if local.trusts_sample:
                 local = yield from local.moved(Curvature(problem.objective.loss, weights))
             leverage = local.leverage(self.flat)
+            if self._draws == 0 and self._draws_evenly:
+                leverage = Leverage(EMPTY, EMPTY, 1 / local.moments.weight, 1.0)
             rate = min(self._rows, 0.8 * problem.dataset.rows_in_room) / leverage.total
         elif self._rows and not problem.dataset.is_at_hand:
-            leverage = local.leverage()
+            leverage = Leverage(EMPTY, EMPTY, 1.0, 1.0)
         self._has_tested_flat = self.flat is not None or self._takes_every_row
         self._draws += 1
         wants_moments = leverage is None or not self.strategy.is_whole_hessian
         seed, room = problem.seed + self._draws, problem.dataset.room
         return _CurvatureProbe(problem.outputs, wants_moments, leverage, rate, seed, room)
+
+    def for_all_rows(self, problem: Problem) -> "Modeller":
+        """Hand what a fit of some rows has shown to the fit of all."""
+        local = Local(problem, self.local.curvature, self.local.moments, None, False)
+        return Modeller(problem, local, self.flat, self.flat is None and self.local.is_even())
 
     def rebuild(self, here: Point) -> None:
         """The pass at `here` must have carried a probe."""
@@ -111,6 +147,10 @@ class Modeller:
 
     def step(self, here: Point) -> Steps[tuple[ndarray, float]]:
         step, gain = yield from step_of(self.model, here)
+        if gain > 2 * here.value and self.local.trusts_sample:  # more than there is to gain
+            loss = self.problem.objective.loss
+            cautious = yield from self.local.moved(Curvature(loss, here.weights, None, _CAUTION))
+            step, gain = yield from step_of(self.strategy.model(cautious, None), here)
         self._gains.append(gain)
         self.age, self._steps_left = self.age + 1, self._steps_left - 1
         return step, gain
@@ -123,6 +163,10 @@ class Modeller:
         """Say whether the model may hold curvature that the objective lacks, or the reverse."""
         if self.flat is not None and not self._has_tested_flat:
             return True
+        if self._draws == 1 and self._draws_evenly:
+            if not self.local.is_even():  # an outlier, drawn by luck, would count many times over
+                return True
+            self._draws_evenly = False
         if self.is_new:
             return False
         return (yield from self.local.collapse(weights, _STALE))[0] > _MOST_STALE_LEVERAGE

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...data.moments import block_moments
+from ...data.sampling import join_picked, sample
 from ...simd.sums import inner
 from ..driver import Pass, Steps
 from .curvature import COLLAPSE, Curvature
@@ -19,6 +20,8 @@ from .modeller import Modeller, step_of
 
 UNBOUNDED_TOL = 1e-9  # weights that grow without end are sought while their slope is above noise
 _NEGLIGIBLE_LEVERAGE = 1e-6
+_TYPICAL_ROWS = 500
+_EXTREME = 100  # times the usual size
 _SATURATED = 1e-7  # a mean curvature
 
 
@@ -55,11 +58,48 @@ def _unbounded(local: Local, moves: ndarray) -> Steps[ndarray]:
     return np.flatnonzero(is_saturated | (sizes > max(0.1 * sizes.max(), 0.01)))
 
 
+def _is_ruled_by_outliers(local: Local) -> Steps[bool]:
+    """Say whether some column's curvature, or all of it, comes from a few extreme rows."""
+    dataset = local.problem.dataset
+    size = min(_TYPICAL_ROWS, dataset.rows_in_room)
+    block = join_picked((yield Pass(sample(dataset, size, local.problem.seed)))).block
+    rows, usual = block.rows, np.full(dataset.width, np.inf)
+    if rows.dense is not None:
+        gaps = np.sort(np.abs(rows.dense - np.median(rows.dense, axis=0)), axis=0)
+        middles = np.minimum((rows.count + (gaps == 0).sum(axis=0)) // 2, rows.count - 1)
+        usual[: rows.n_dense] = gaps[middles, np.arange(rows.n_dense)]
+    if rows.sparse is not None and rows.sparse.values is not None:
+        logs = np.log(np.abs(rows.sparse.values) + 1e-30)
+        counts, sums = (np.bincount(rows.sparse.indices, w, rows.width) for w in (None, logs))
+        usual[counts > 0] = np.exp(sums[counts > 0] / counts[counts > 0])
+    usual_weight = np.median(block.weights) * rows.count
+    is_extreme = (local.typical_values[:-1] > _EXTREME * usual) & (usual > 0)
+    return bool(is_extreme.any() or dataset.total_weight > _EXTREME * usual_weight)
+
+
+def _may_vouch(modeller: Modeller) -> Steps[bool]:
+    """A preconditioner that sees only part of the Hessian can overlook a flat direction."""
+    own, problem = modeller.strategy, modeller.problem
+    if own.is_whole_hessian or problem.objective.l1:
+        return True
+    if not own.sees_correlations and modeller.has_matrix_ahead:
+        return False
+    if own.sees_correlations and problem.outputs == 1:
+        return True
+    if not modeller.has_met_outliers:
+        modeller.has_met_outliers = yield from _is_ruled_by_outliers(modeller.local)
+    return not modeller.has_met_outliers
+
+
 def judge(
     modeller: Modeller, here: Point, step: ndarray, gain: float, enough: float
 ) -> Steps[Finding]:
     """Say whether a model's promise of little gain can be believed."""
     objective, ahead = modeller.problem.objective, here.weights + step
+    if not (yield from _may_vouch(modeller)):
+        if modeller.has_matrix_ahead:
+            modeller.go_on_to_matrix()
+        return Finding(False)  # and only the gap's bound can end this strategy
     local = modeller.local.at(here.weights)
     lost, count = yield from local.collapse(ahead, COLLAPSE)
     # Only a whole Hessian sees the directions in which rows of little leverage can matter.

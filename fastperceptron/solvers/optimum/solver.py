@@ -85,10 +85,8 @@ def _fit_sample(problem: Problem, size: int, null: ndarray) -> Steps[tuple[ndarr
     small = replace(problem, objective=objective, dataset=part)
     modeller = Modeller(small, _at_null(small, null, moments))
     steps = reports_of(_descend_from(modeller, null, null, 0.4 * null.size / size), part)
-    start, local = deque(islice(steps, _MOST_START_STEPS), maxlen=1)[0].weights, modeller.local
-    return start, Modeller(
-        problem, Local(problem, local.curvature, local.moments, None, False), modeller.flat
-    )
+    start = deque(islice(steps, _MOST_START_STEPS), maxlen=1)[0].weights
+    return start, modeller.for_all_rows(problem)
 
 
 def _in_row_span(problem: Problem, start: ndarray, tol: float) -> Solver:

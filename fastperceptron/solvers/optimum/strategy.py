@@ -32,13 +32,16 @@ class Strategy(NamedTuple):
     def is_whole_hessian(self) -> bool:
         return self.name == "matrix"
 
+    @property
+    def sees_correlations(self) -> bool:
+        return self.name != "diagonal"
+
     def model(self, local: Local, previous: Any) -> Lasso | QuasiNewton:
         if local.problem.objective.l1:
             return Lasso(local, by_matrix=False if self.name == "sweeps" else None)
         assert self.preconditioner
-        return QuasiNewton(
-            local, self.preconditioner(local, getattr(previous, "preconditioner", None))
-        )
+        preconditioner = self.preconditioner(local, previous and previous.preconditioner)
+        return QuasiNewton(local, preconditioner)
 
 
 def pass_cost(problem: Problem) -> float:
@@ -62,7 +65,7 @@ def _pairs(problem: Problem) -> int:
 def _matrix_rows(problem: Problem) -> float:
     """Each step cuts the error by about weights / rows. Spend a part of a pass on the rows."""
     size, in_a_pass = problem.held.size, pass_cost(problem) / _gram_cost(problem) / _pairs(problem)
-    least = min(max(3 * in_a_pass, _ROWS_A_WEIGHT * size), 150 * size)
+    least = min(max(in_a_pass, _ROWS_A_WEIGHT * size), 150 * size)
     return min(max(0.3 * in_a_pass, least), 1000 * size) + 2000
 
 
@@ -121,6 +124,8 @@ def choose(problem: Problem) -> list[tuple[str, float]]:
         prices["axes"] = 3 * _passes_worth(problem, dataset.width + 1, 1)
         if prices["axes"] <= 4 * _PASSES_WORTH_A_MATRIX:
             first = "axes"
+    if first == "diagonal" and not problem.objective.is_penalised and prices["matrix"] < math.inf:
+        return [("matrix", math.inf)]  # nothing else could vouch for the optimum
     later = sorted((price, name) for name, price in prices.items() if name != first)
     later = [(3 * price, name) for price, name in later if price < math.inf]
     waits = [max(price, _LEAST_PASSES_BEFORE_CHANGE) for price, _ in later]
