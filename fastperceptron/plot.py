@@ -37,15 +37,20 @@ def _label(text: Any) -> str:
 
 def _sample_points(
     model: Estimator, X: Any, y: Any, features: list[int], size: int
-) -> tuple[ndarray, ndarray]:
-    """Draw rows evenly from all the data. Returns the two features and the scores, and classes."""
-    fitted = model._fitted.model
+) -> tuple[ndarray, ndarray, ndarray]:
+    """Draw rows evenly from all the data, and any witness's.
+
+    Returns the two features and the scores, the classes, and which rows are the witness's.
+    """
+    fitted, witness = model._fitted.model, model.witness_
     selectors = np.zeros((2, fitted.scoring_weights.shape[1]))
     selectors[range(len(features)), features] = 1
     weights = np.vstack([selectors, fitted.scoring_weights])
 
     def lottery(batch: Any, block: Block, scores: ndarray) -> ndarray:
         tickets = np.random.default_rng(block.first_row).random(block.rows.count)
+        if witness is not None:
+            tickets[np.isin(block.first_row + np.arange(len(tickets)), witness)] = -1
         classes = winners(scores[2:]) if y is None else block.targets
         return np.vstack([tickets, classes, scores])
 
@@ -59,13 +64,16 @@ def _sample_points(
 
     with model._session() as session:
         targets = None if y is None else Targets(True, y, None, fitted.classes)
-        _, reader, encoder = open_for_scoring(session, fitted, X, targets)
+        source, reader, encoder = open_for_scoring(session, fitted, X, targets)
+        if source.n_rows not in (None, model._fitted.run.state.steps):
+            witness = None  # it numbers the training rows, which these are not
+        size = max(size, 0 if witness is None else len(witness))
         assert isinstance(reader, Reader)
         kept = for_each_score(reader, encoder, weights, lottery, lowest_tickets)[0]
     if not kept.size:
         raise DataError("the data has no rows")
     kept = kept[:, kept[0].argsort()]  # so that no class is drawn over the others
-    return kept[2:], kept[1].astype(int)
+    return kept[2:], kept[1].astype(int), kept[0] < 0
 
 
 def _span(values: ndarray) -> ndarray:
@@ -86,7 +94,7 @@ def decision_boundary(
 
     With more than two features, a binary model's score is drawn against its weightiest feature,
     so every point lies on its true side. `features` names two to draw instead, and then the others
-    are held at their means.
+    are held at their means. On the training data, the rows of `witness_` are ringed.
     """
     fitted = model._fitted.model
     if fitted.classes is None:
@@ -100,7 +108,7 @@ def decision_boundary(
         chosen = [names.index(name) for name in Names(names).find_all(features, "to plot")]
         if len(chosen) != 2:
             raise DataError("features must name two features to plot")
-    points, classes = _sample_points(model, X, y, chosen, max_points)
+    points, classes, is_witness = _sample_points(model, X, y, chosen, max_points)
     across, up = points[0], points[2 if against_score and len(coef) == 1 else 1]
     grid = np.array(np.meshgrid(_span(across), _span(up))).reshape(2, -1)
     if against_score and len(coef) == 1:
@@ -124,9 +132,14 @@ def decision_boundary(
     ax.scatter(across, up, c=colours, s=float(np.clip(9000 / len(up), 7, 50)), linewidths=0)
     title = "predicted" if y is None else _label(y) if isinstance(y, str) else "class"
     labels = [_label(label) for label in fitted.classes.tolist()]
+    handles, labels = handles[:12], labels[:12]
+    if is_witness.any():
+        ring = {"s": 130, "facecolors": "none", "edgecolors": "#222222", "label": "witness"}
+        handles.append(ax.scatter(across[is_witness], up[is_witness], **ring))
+        labels.append("witness")
     ax.legend(
-        handles[:12],
-        labels[:12],
+        handles,
+        labels,
         title=title,
         loc="upper left",
         bbox_to_anchor=(1, 1),

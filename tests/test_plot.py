@@ -50,3 +50,11 @@ def test_coefficients_show_names_as_text(ax):
 def test_sigmoid(ax):
     z, p = fp.plot.sigmoid(ax=ax).lines[0].get_data()
     np.testing.assert_allclose([p, ax.lines[1].get_ydata()], [1 / (1 + np.exp(-z)), p * (1 - p)])
+
+
+def test_the_witness_is_ringed_even_among_many_points():
+    X, y = fp.make_separable(20_000, 2, noise=0.05)
+    model = fp.Perceptron().fit(X, y)
+    rings = fp.plot.decision_boundary(model, X, y).collections[-1]
+    assert sorted(rings.get_offsets().tolist()) == sorted(X[model.witness_].tolist())
+    assert fp.plot.decision_boundary(model, X[:500]).collections[-1].get_label() != "witness"

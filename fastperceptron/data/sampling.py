@@ -66,12 +66,17 @@ class _Draw:
         return self.chances.take(targets)
 
 
-def sample(dataset: Dataset, size: int, seed: int) -> Callable[[Block], list[Picked]]:
+def sample(
+    dataset: Dataset, size: int, seed: int, classes: ndarray | None = None
+) -> Callable[[Block], list[Picked]]:
     """Return a task that draws about `size` rows, weighted to stand for all.
 
     They come evenly by class, so that rare ones appear, and one may be drawn twice. If there are no
-    more than `size`, each is taken once.
+    more than `size`, each is taken once. `classes` are the only ones to draw.
     """
     counts = np.maximum(dataset.tally.counts, 1)
-    chances = np.minimum(size / len(counts) / counts, 1.0)
-    return _Draw(np.ones(len(counts)) if dataset.n_rows <= size else chances, seed)
+    is_wanted = np.full(len(counts), classes is None)
+    is_wanted[classes if classes is not None else []] = True
+    n_rows = dataset.n_rows if classes is None else int(dataset.tally.counts[classes].sum())
+    chances = np.minimum(size / is_wanted.sum() / counts, 1.0)
+    return _Draw(is_wanted * (1.0 if n_rows <= size else chances), seed)

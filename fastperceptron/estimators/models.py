@@ -20,6 +20,7 @@ from ..solvers import narrowing
 from ..solvers.driver import Solver
 from ..solvers.objective import Objective
 from ..solvers.optimum import solver as optimum
+from ..solvers.separation import rule as joint
 from ..solvers.separation import solver as separation
 from ..solvers.state import Settings, State
 from ..solvers.textbook import gd, rosenblatt, sgd
@@ -105,9 +106,9 @@ class Perceptron(Classifier):
 
     @property
     def witness_class_(self) -> Any:
-        """The class that `witness_` shows to be inseparable from the rest."""
+        """The class that `witness_` shows to be inseparable from the rest, if it shows one."""
         witness = self._fitted.run.state.witness
-        return self.classes_[witness.positive] if witness else None
+        return None if not witness or witness.positive is None else self.classes_[witness.positive]
 
     @classmethod
     def _loss(cls, classes: ndarray | None) -> None:
@@ -118,6 +119,8 @@ class Perceptron(Classifier):
             settings = settings._replace(learning_rate=settings.learning_rate or 1.0)
         elif not settings.is_stream:
             return narrowing.solve(partial(separation.solve, settings), dataset, state)
+        elif len(state.weights) > 1:
+            return joint.solve(settings, dataset, state)
         average = bool(self.average) or self.solver == "auto"
         return rosenblatt.solve(settings._replace(average=average), dataset, state)
 

@@ -124,12 +124,20 @@ class Training(NamedTuple):
 
     def _monitor(self, held_out: Dataset | None, callback: Observer | None) -> Monitor:
         estimator, rows = self.estimator, {"rows": self.dataset.n_rows}
-        observers = filter(None, [_print_pass if estimator.verbose else None, callback])
+
+        def call_back(row: dict[str, Any], weights: ndarray) -> Any:
+            assert callback
+            own = weights[0] if self.classes is None else weights
+            return callback(
+                row | rows | {"coef": own[..., :-1].copy(), "intercept": own.T[-1].copy()}
+            )
+
+        observers = [lambda row, _: _print_pass(row | rows)] * bool(estimator.verbose)
         return Monitor(
             max_passes=1 if self.is_stream else estimator._max_passes,
             validate=partial(self._validate, held_out) if held_out else None,
             patience=estimator.n_iter_no_change if estimator.early_stopping else None,
-            observers=[partial(lambda own, row: own(row | rows), own) for own in observers],
+            observers=[*observers, call_back] if callback else observers,
         )
 
     def _validate(self, held_out: Dataset, weights: ndarray) -> tuple[str, float]:

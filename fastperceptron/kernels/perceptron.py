@@ -8,9 +8,10 @@ import math
 from numpy import ndarray
 
 from ..layouts.operations import MOST_LANES, Layout, add_row, bounded_scores, dot_in_order
-from ..simd.arithmetic import if_equal
+from ..simd.arithmetic import if_equal, if_less
+from ..simd.exp import WIDE
 from ..simd.jit import inlined, kernel
-from ..simd.lanes import lane, leading_above, load, width_of
+from ..simd.lanes import lane, leading_above, load, load_first, splat, store_first, width_of
 
 NON_FINITE = -1
 
@@ -85,26 +86,41 @@ def _next_margin(
 
 
 @kernel
-def rank_margins(
+def find_leads(scores: ndarray, targets: ndarray, margins: ndarray, rivals: ndarray) -> None:
+    outputs, n = scores.shape
+    for i in range(0, n, WIDE):
+        count = min(WIDE, n - i)
+        y = load_first(targets, i, WIDE, count)
+        own, best, rival = splat(0.0, WIDE), splat(-math.inf, WIDE), splat(0.0, WIDE)
+        for c in range(outputs):
+            z = load_first(scores, c * n + i, WIDE, count)
+            own, z = if_equal(y, c, z, own), if_equal(y, c, -math.inf, z)
+            best, rival = if_less(best, z, z, best), if_less(best, z, c, rival)
+        store_first(margins, i, own - best, count)
+        for k in range(count):
+            rivals[i + k] = lane(rival, k)
+
+
+@kernel
+def pick_near(
     scores: ndarray,
     targets: ndarray,
     row_weights: ndarray,
-    positive: int,
+    negative: int,
     band: float,
     picks: ndarray,
 ) -> tuple[int, int]:
-    """Turn scores into margins y·z, and list in `picks` the rows at or below `band`.
+    """Turn scores into margins, negated for one class, and list the rows at or below `band`.
 
-    Returns the number of mistakes, or NON_FINITE, and the number of rows listed.
+    Returns the number of mistakes, and the number of rows listed.
     """
-    mistakes = n_non_finite = count = 0
+    mistakes = count = 0
     for i in range(len(scores)):
-        margin = scores[i] if targets[i] == positive else -scores[i]
-        n_non_finite += margin - margin != 0.0
+        margin = -scores[i] if targets[i] == negative else scores[i]
         scores[i] = math.inf if len(row_weights) and row_weights[i] == 0.0 else margin
         mistakes += scores[i] <= 0.0
     for i in range(len(scores)):
         if scores[i] <= band:
             picks[count] = i
             count += 1
-    return (NON_FINITE if n_non_finite else mistakes), count
+    return mistakes, count

@@ -230,6 +230,27 @@ def _add_then_dot(x: ndarray, added: int, step: float, i: int, w: ndarray, so_fa
     return so_far + total(wide)
 
 
+@case(operations.add_class_scores, ndarray)
+def _add_class_scores(x: ndarray, i: int, weights: Any, z: ndarray) -> None:
+    d, w, last = x.shape[1], weights.dense, len(z) - 1
+    for c in range(0, len(z), 2):
+        first, second = c * w.shape[1], min(c + 1, last) * w.shape[1]
+        a = b = splat(0.0, _STRIP)
+        for j in range(0, d, _STRIP):
+            count = min(_STRIP, d - j)
+            values = load_first(x, i * d + j, _STRIP, count)
+            a = fma(values, load_first(w, first + j, _STRIP, count), a)
+            b = fma(values, load_first(w, second + j, _STRIP, count), b)
+        z[c] += total(a)
+        if c < last:
+            z[c + 1] += total(b)
+
+
+@case(operations.add_to_class, ndarray)
+def _add_to_class(x: ndarray, i: int, c: int, step: float, weights: Any) -> None:
+    operations.add_row(x, i, step, weights.dense[c])
+
+
 @case(operations.squared_length, ndarray)
 def _squared_length(x: ndarray, i: int) -> float:
     d, sums = x.shape[1], splat(0.0, 8)

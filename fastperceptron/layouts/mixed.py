@@ -64,6 +64,18 @@ def _add_then_dot(x: Mixed, added: int, step: float, i: int, w: ndarray, so_far:
     return operations.add_then_dot(x.dense, added, step, i, w, so_far)
 
 
+@case(operations.add_class_scores, Mixed)
+def _add_class_scores(x: Mixed, i: int, weights: Any, z: ndarray) -> None:
+    operations.add_class_scores(x.dense, i, weights, z)
+    operations.add_class_scores(x.sparse, i, weights, z)
+
+
+@case(operations.add_to_class, Mixed)
+def _add_to_class(x: Mixed, i: int, c: int, step: float, weights: Any) -> None:
+    operations.add_to_class(x.dense, i, c, step, weights)
+    operations.add_to_class(x.sparse, i, c, step, weights)
+
+
 @case(operations.squared_length, Mixed)
 def _squared_length(x: Mixed, i: int) -> float:
     return operations.squared_length(x.dense, i) + operations.squared_length(x.sparse, i)

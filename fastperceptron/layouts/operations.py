@@ -4,7 +4,7 @@ Dense columns own the first weights, sparse indices address the whole weight vec
 intercept comes last. A score is defined as its products summed from the first feature to the last.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy import ndarray
 
@@ -13,6 +13,14 @@ from ..simd.lanes import splat
 
 MOST_LANES = 16
 Layout = Any  # a C-ordered array, `Columns`, `Sparse`, `Mixed` or `Reordered`
+
+
+class ByClass(NamedTuple):
+    """Weights that one row at a time can both score and update quickly."""
+
+    dense: ndarray  # a row for each class, which may be padded, with the intercept last
+    sparse: ndarray  # (features + 1, classes), of which only the sparse features' rows count
+
 
 # Ranges of rows, under fixed weights
 
@@ -84,6 +92,16 @@ def add_row(x: Layout, i: int, step: float, w: ndarray) -> None:
 def add_then_dot(x: Layout, added: int, step: float, i: int, w: ndarray, so_far: float) -> float:
     """Add a step along the row `added`, then return so_far + xᵢ·w in the fastest order."""
     raise NotImplementedError
+
+
+@operation
+def add_class_scores(x: Layout, i: int, weights: ByClass, z: ndarray) -> None:
+    """z[c] += xᵢ·w_c."""
+
+
+@operation
+def add_to_class(x: Layout, i: int, c: int, step: float, weights: ByClass) -> None:
+    """w_c += step·xᵢ."""
 
 
 @operation

@@ -104,7 +104,7 @@ def _add_rows(x: Sparse, start: int, stop: int, steps: ndarray, w: ndarray) -> N
 
 @inlined
 def _add_multiple(source: ndarray, i: int, factor: float, target: ndarray, j: int) -> None:
-    """target[j] += factor·source[i]."""
+    """target[j] += factor·source[i]. A flat target counts as one row."""
     outputs = source.shape[1]
     for k in range(0, outputs, _OUTPUTS):
         count, at = min(_OUTPUTS, outputs - k), j * outputs + k
@@ -138,6 +138,17 @@ def _add_gradient(x: Sparse, start: int, stop: int, gradient: Any) -> None:
             _fetch_weights(x, k, gradient.matrix)
             value = _value(x.values, k)
             _add_multiple(gradient.by_row, i - start, value, gradient.matrix, int64(x.indices[k]))
+
+
+@case(operations.add_class_scores, Sparse)
+def _add_class_scores(x: Sparse, i: int, weights: Any, z: ndarray) -> None:
+    for k in range(x.starts[i], x.starts[i + 1]):
+        _add_multiple(weights.sparse, int64(x.indices[k]), _value(x.values, k), z, 0)
+
+
+@case(operations.add_to_class, Sparse)
+def _add_to_class(x: Sparse, i: int, c: int, step: float, weights: Any) -> None:
+    operations.add_row(x, i, step, weights.sparse.T[c])
 
 
 @case(operations.add_norms, Sparse)

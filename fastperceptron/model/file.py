@@ -66,9 +66,9 @@ def _state(record: dict[str, Any], arrays: dict[str, ndarray]) -> State:
         totals = (float(record["moments"][name]) for name in ("weight", "rows"))
         moments = RunningMoments(arrays["columns"], *totals)
     if "witness" in arrays:
-        witness = Witness(
-            arrays["witness"], checked_count(record["witness_class"], limits.MAX_CLASSES)
-        )
+        if (positive := record["witness_class"]) is not None:
+            positive = checked_count(positive, limits.MAX_CLASSES)
+        witness = Witness(arrays["witness"], positive)
     plateau = Plateau(float(record["plateau"]["best"]), int(record["plateau"]["stalls"]))
     return State(arrays["weights"], *counters, iterates, moments, plateau, witness)  # type: ignore[call-arg,arg-type]
 

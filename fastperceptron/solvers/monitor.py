@@ -29,7 +29,7 @@ class Monitor(NamedTuple):
     max_passes: float
     validate: Callable[[ndarray], tuple[str, float]] | None = None  # a figure to be made small
     patience: int | None = None  # None: validation is only recorded
-    observers: Sequence[Callable[[dict[str, Any]], Any]] = ()
+    observers: Sequence[Callable[[dict[str, Any], ndarray], Any]] = ()  # of a row and the weights
     checkpoint: Callable[[Run], None] | None = None
 
     def after_pass(self, run: Run, report: Report, seconds: float) -> Run:
@@ -55,7 +55,7 @@ class Monitor(NamedTuple):
         if self.checkpoint:
             self.checkpoint(run)
         for observer in self.observers:
-            answer = observer(dict(row))
+            answer = observer(row, state.weights)
             if isinstance(answer, bool | np.bool_) and answer and reason in (None, "max_iter"):
                 run = run._replace(stop_reason="callback")
         return run

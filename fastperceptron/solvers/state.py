@@ -62,7 +62,7 @@ class Plateau(NamedTuple):
 
 class Witness(NamedTuple):
     rows: ndarray
-    positive: int  # the class that they show to be inseparable from the rest
+    positive: int | None  # if they are of two classes, one of them
 
 
 Iterates = Lagged | Averaged | LastDescent

@@ -54,6 +54,7 @@ def test_every_kernel_stays_within_its_arrays(tmp_path, rng):
     fp.LogisticPerceptron().fit(*noisy(70_001, 3))
     fp.PerceptronRegressor().fit(X, X[:, 0] ** 2)
     fp.Perceptron().fit(X, two), fp.Perceptron().fit(X, X[:, 0] > 0)
+    fp.Perceptron().fit(np.c_[X, X], y), fp.Perceptron().fit(wide, y).partial_fit(wide, y)
     (tmp_path / "t.csv").write_text('t,label\n"a\n""b""",0\n"c",1')
     fp.Perceptron().fit(tmp_path / "t.csv", "label")
     for function in (fp.sigmoid, fp.sigmoid_derivative, fp.log_sigmoid):

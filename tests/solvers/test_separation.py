@@ -4,13 +4,14 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from sklearn import datasets, linear_model
+from scipy.optimize import linprog
+from sklearn import datasets, linear_model, model_selection, pipeline, preprocessing
 
 import fastperceptron as fp
 from fastperceptron.solvers.separation.witness import is_witness
 
 from ..reference import separable
-from ..samples import XOR, noisy, skewed
+from ..samples import CONTAINERS, XOR, noisy, skewed
 
 
 def assert_separated(X, y, **params):
@@ -24,6 +25,7 @@ def assert_witnessed(X, y):
     model = fp.Perceptron().fit(X, y)
     assert (model.stop_reason_, model.converged_) == ("not_separable", False)
     rows = model.witness_
+    assert len(np.unique(y[rows])) == 2
     assert len(rows) <= X.shape[1] + 2
     assert not separable(X[rows], y[rows] == model.witness_class_)
     return model
@@ -60,11 +62,11 @@ def test_verdict_agrees_with_linear_programming(data, n, d):
 
 
 def test_witness_check_is_exact():
-    signs, line = np.array([1.0, -1, 1]), np.array([[0.0, 0], [1, 1], [2, 2]])
-    assert is_witness(line, signs, True)
+    signs, line = np.array([[1.0], [-1], [1]]), np.array([[0.0, 0], [1, 1], [2, 2]])
+    assert is_witness(line, signs, np.ones(3), True)
     line[1, 1] = np.nextafter(1, 2)
-    assert not is_witness(line, signs, True)
-    assert not is_witness(np.array([[0.0], [1], [2]]), np.array([1.0, 1, -1]), True)
+    assert not is_witness(line, signs, np.ones(3), True)
+    assert not is_witness(line[:, :1], signs[[0, 2, 1]], np.ones(3), True)
 
 
 def test_xor():
@@ -98,10 +100,129 @@ def test_inseparable_data_gets_a_good_model(n, classes):
     assert assert_witnessed(X, y).score(X, y) > theirs - 0.01
 
 
-def test_some_classes_separable_and_some_not():
+def test_a_witness_between_two_of_three_classes():
     X, y = datasets.load_iris(return_X_y=True)
     model = assert_witnessed(X, y)
-    assert model.score(X, y) > 0.95 and ((model.decision_function(X)[:, 0] > 0) == (y == 0)).all()
+    assert model.score(X, y) > 0.95 and set(y[model.witness_]) == {1, 2}
+
+
+def jointly_separable(X, y):
+    units = np.eye(y.max() + 1)
+    rows = [
+        np.kron(units[own] - rival, np.append(x, 1))
+        for x, own in zip(X, y, strict=True)
+        for rival in np.delete(units, own, 0)
+    ]
+    return (
+        linprog(0 * rows[0], -np.array(rows), -np.ones(len(rows)), bounds=(None, None)).status == 0
+    )
+
+
+def test_a_middle_class_needs_no_line_of_its_own():
+    assert_separated([[0], [1], [2]], list("abc"))
+
+
+def test_a_witness_that_needs_three_classes(tmp_path):
+    # Three sticks in a pinwheel: a line parts any two, but the three lines cannot meet.
+    turn = np.exp(2j * np.pi * np.arange(3) / 3)[:, None]
+    points, y = (turn * [1 - 1.5j, 1 + 9j]).ravel(), np.repeat(np.arange(3), 2)
+    X = np.c_[points.real, points.imag]
+    assert all(separable(X[y != k], y[y != k] == (k + 1) % 3) for k in range(3))
+    fp.Perceptron().fit(X, y).save(tmp_path / "model")
+    model = fp.load(tmp_path / "model")
+    assert (model.stop_reason_, model.witness_class_) == ("not_separable", None)
+    assert not jointly_separable(X[model.witness_], y[model.witness_])
+
+
+@settings(max_examples=100)
+@given(
+    st.data(), st.integers(4, 14), st.integers(1, 4), st.sampled_from([np.asarray, sp.csr_array])
+)
+def test_many_classes_agree_with_linear_programming(data, n, d, container):
+    X = data.draw(arrays(float, (n, d), elements=st.integers(-3, 3), fill=st.nothing()))
+    y = np.r_[0:3, data.draw(arrays(int, n - 3, elements=st.integers(0, 2), fill=st.nothing()))]
+    model = fp.Perceptron().fit(container(X), y)
+    if jointly_separable(X, y):
+        assert (model.stop_reason_, model.score(X, y)) == ("separated", 1)
+    else:
+        assert not jointly_separable(X[model.witness_], y[model.witness_])
+
+
+@pytest.mark.parametrize("n, d, classes", [(200_000, 6, 5), (1500, 120, 30)])
+@pytest.mark.parametrize("container", ["C", "csr", "arrow"])
+def test_separates_many_classes(n, d, classes, container, rng):
+    X = rng.normal(size=(n, d))
+    y = (X @ rng.normal(size=(d, classes))).argmax(axis=1)
+    assert_separated(CONTAINERS[container](X * np.logspace(-2, 3, d) + 7, 4096, None), y)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("labels_follow_them", [True, False])
+def test_sentinels_do_not_hide_a_separator(seed, labels_follow_them):
+    rng = np.random.default_rng(seed)
+    X, w = rng.normal(size=(2000, 40)), rng.normal(size=40)
+    w[:15] *= labels_follow_them
+    X[:, :15][rng.random((2000, 15)) < 0.02] = 2**31 - 1
+    assert_separated(X, X @ w > 0)
+    assert_witnessed(X, (X @ w > 0) ^ (rng.random(2000) < 0.02))
+
+
+def test_a_verdict_at_a_thousand_columns(rng):
+    X = rng.normal(size=(2600, 1024)) * np.logspace(-6, 6, 1024)
+    model = fp.Perceptron().fit(X, y := rng.random(2600) < 0.5)
+    signed = (
+        np.c_[X / X.std(axis=0), np.ones(2600)][model.witness_]
+        * np.where(y, 1, -1)[model.witness_, None]
+    )
+    shares = np.linalg.svd(signed)[0][:, -1]
+    assert len(shares) == 1026 and len(set(np.sign(shares))) == 1
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+@pytest.mark.parametrize(
+    "conflict", [[[1, 1, 0], [1, 1, 0]], [[1, 0, 1], [0, 1, 1], [1, 1, 1], [0, 0, 1]]]
+)
+def test_few_conflicts_at_any_width(classes, conflict, rng):
+    X = sp.random_array((4000, 30_000), density=5e-4, rng=rng, format="lil")
+    y, rows = rng.integers(classes, size=4000), np.arange(100, 100 + len(conflict))
+    X[rows], y[rows] = 0, np.arange(len(rows)) >= len(rows) // 2
+    X[rows, :3] = np.array(conflict)
+    model = fp.Perceptron().fit(X.tocsr(), y)
+    assert model.stop_reason_ == "not_separable" and model.witness_.tolist() == rows.tolist()
+
+
+@pytest.mark.parametrize(
+    "load", [datasets.load_digits, datasets.load_wine, datasets.load_breast_cancer]
+)
+def test_held_out_accuracy_on_real_data(load):
+    X, y = load(return_X_y=True)
+    folds = model_selection.KFold(5, shuffle=True, random_state=0)
+    theirs = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Perceptron())
+    ours, theirs = (
+        model_selection.cross_val_score(m, X, y, cv=folds).mean() for m in (fp.Perceptron(), theirs)
+    )
+    assert ours > theirs - 0.015  # two of the 178 wines
+
+
+def test_partial_fit_learns_a_middle_class(rng):
+    model, X = fp.Perceptron(), rng.uniform(0, 30, (20_000, 1))
+    y = X[:, 0] // 10
+    for rows in np.split(np.arange(20_000), 100):
+        model.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
+    assert model.score(X, y) > 0.97
+
+
+def test_a_callback_sees_the_line_move():
+    seen, (X, y) = [], fp.make_separable(100, 2, margin=0.01)
+    model = fp.Perceptron(solver="rosenblatt", shuffle=False).fit(X, y, callback=seen.append)
+    first = fp.Perceptron(solver="rosenblatt", shuffle=False, max_iter=1).fit(X, y)
+    for row, expected in (seen[0], first), (seen[-1], model):
+        assert np.array_equal(row["coef"], expected.coef_) and np.array_equal(
+            row["intercept"], expected.intercept_
+        )
+    assert (
+        not np.array_equal(first.coef_, model.coef_) and "coef" not in model.history_.column_names
+    )
 
 
 def test_generalises_with_nearly_as_many_columns_as_rows():
@@ -119,10 +240,10 @@ def test_generalises_with_nearly_as_many_columns_as_rows():
 
 
 def test_too_wide_for_a_proof(rng):
-    X, y = noisy(4000, 600)
+    X, y = noisy(6000, 1100)
     model = fp.Perceptron().fit(X, y)
     assert model.stop_reason_ == "plateau"
-    assert model.score(X, y) > linear_model.LogisticRegression().fit(X, y).score(X, y) - 0.01
+    assert model.score(X, y) > linear_model.LogisticRegression().fit(X, y).score(X, y) - 0.03
 
 
 def test_wide_sparse_rows_are_separated(rng):

@@ -6,7 +6,7 @@ scores. Those are measured again on the rows. What then lies below the input's p
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -31,7 +31,7 @@ class Cholesky(NamedTuple):
     flat: None = None
 
     @classmethod
-    def of(cls, matrix: ndarray, damping: float, sizes: ndarray | None = None) -> "Cholesky":
+    def of(cls, matrix: ndarray, damping: Any, sizes: ndarray | None = None) -> "Cholesky":
         """Only the lower triangle is read. `damping` is a share of `sizes`, or of the diagonal."""
         sizes = matrix.diagonal() if sizes is None else sizes
         if not np.isfinite(sizes.sum()):
@@ -43,7 +43,7 @@ class Cholesky(NamedTuple):
         if len(units) > _MOST_WITHOUT_LAPACK:
             with suppress(np.linalg.LinAlgError):
                 return cls(np.linalg.cholesky(lower), units)
-        factorise(lower, max(damping, EPSILON))
+        factorise(lower, max(float(np.min(damping)), EPSILON))
         return cls(lower, units)
 
     def solve(self, right: ndarray) -> ndarray:

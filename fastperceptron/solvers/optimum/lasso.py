@@ -78,7 +78,7 @@ class Lasso:
     def _hessian(self, weights: ndarray, chosen: ndarray) -> Steps[tuple[Hessian, ndarray]]:
         """Also returns the places of its features, and of the intercept."""
         local, problem = self.local, self.local.problem
-        objective, dataset = problem.objective, problem.dataset
+        dataset = problem.dataset
         is_used = np.asarray((chosen | (weights != 0)).any(axis=1) | local.trusts_sample)
         is_used[[0, -1]] = True
         features = (places := np.flatnonzero(is_used))[:-1]

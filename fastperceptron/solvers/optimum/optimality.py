@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ...data import typical
 from ...data.moments import block_moments
 from ...data.sampling import join_picked, sample
 from ...simd.sums import inner
@@ -20,7 +21,6 @@ from .modeller import Modeller, step_of
 
 UNBOUNDED_TOL = 1e-9  # weights that grow without end are sought while their slope is above noise
 _NEGLIGIBLE_LEVERAGE = 1e-6
-_TYPICAL_ROWS = 500
 _EXTREME = 100  # times the usual size
 _SATURATED = 1e-7  # a mean curvature
 
@@ -61,18 +61,9 @@ def _unbounded(local: Local, moves: ndarray) -> Steps[ndarray]:
 def _is_ruled_by_outliers(local: Local) -> Steps[bool]:
     """Say whether some column's curvature, or all of it, comes from a few extreme rows."""
     dataset = local.problem.dataset
-    size = min(_TYPICAL_ROWS, dataset.rows_in_room)
-    block = join_picked((yield Pass(sample(dataset, size, local.problem.seed)))).block
-    rows, usual = block.rows, np.full(dataset.width, np.inf)
-    if rows.dense is not None:
-        gaps = np.sort(np.abs(rows.dense - np.median(rows.dense, axis=0)), axis=0)
-        middles = np.minimum((rows.count + (gaps == 0).sum(axis=0)) // 2, rows.count - 1)
-        usual[: rows.n_dense] = gaps[middles, np.arange(rows.n_dense)]
-    if rows.sparse is not None and rows.sparse.values is not None:
-        logs = np.log(np.abs(rows.sparse.values) + 1e-30)
-        counts, sums = (np.bincount(rows.sparse.indices, w, rows.width) for w in (None, logs))
-        usual[counts > 0] = np.exp(sums[counts > 0] / counts[counts > 0])
-    usual_weight = np.median(block.weights) * rows.count
+    block = join_picked((yield Pass(sample(dataset, typical.ROWS, local.problem.seed)))).block
+    usual = typical.centres_and_spreads(block.rows)[1]
+    usual_weight = np.median(block.weights) * block.rows.count
     is_extreme = (local.typical_values[:-1] > _EXTREME * usual) & (usual > 0)
     return bool(is_extreme.any() or dataset.total_weight > _EXTREME * usual_weight)
 

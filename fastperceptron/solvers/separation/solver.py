@@ -1,255 +1,267 @@
-"""Cycle on the rows nearest the boundary, and scan all to check."""
+"""Settle the rows nearest the boundary, and scan all to check."""
 
-from collections import deque
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ...data.block import Block
 from ...data.dataset import Dataset
-from ...data.moments import block_moments
 from ...data.reader import Reader
-from ...data.rows import score_rounding
-from ...data.sampling import Picked, join_picked, pick, sample
-from ...data.scaling import Scaling
-from ...data.shuffle import subseed
-from ...errors import NonFiniteError
-from ...kernels.perceptron import rank_margins
+from ...data.sampling import Picked, join_picked, sample
+from ...data.shuffle import RowForm, subseed
 from ...layouts.storage import EMPTY
 from ...losses.logistic import LogLoss
-from ..driver import Pass, Report, Solver, Steps, relay, reports_of
+from ...losses.softmax import SoftmaxLoss
+from ..driver import Epoch, Pass, Report, Solver, Steps, relay
 from ..objective import Objective
 from ..optimum.solver import minimise
 from ..state import Settings, State, Witness
-from ..textbook import rosenblatt
-from ..textbook.rosenblatt import positives
-from .working_set import MAX_PROOF_SIZE, Search, WorkingSet
+from .exact import MAX_EXACT_SIZE, can_decide, decide
+from .rule import Rule
+from .scan import Scanner, as_outputs
+from .working_set import Answer, WorkingSet, coordinates, rule_steps
 
-_SET_ENTRIES = 2**22
-_LEAST_BUDGET = 2**32  # entries visited: a few seconds
-_BUDGET_IN_PASSES = 100
-_LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long before it does
+_EPOCHS = 5  # that are averaged for the model
+_MOST_EPOCHS = 100  # over data that is too wide for any working set
 _MOST_SCANS = 200
-_SCORES_AT_ONCE = 2**20
+_MOST_WORK = 2**36  # multiplications in the rule's last turn on a set: a few seconds
+_MOST_PAIRS = 6  # of classes to search for a witness, each time that the rule stalls
+_FEW_SUSPECTS = 400
+_TALL = 100  # rows for each weight
+_LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long before it does
 
 
-class Scan(NamedTuple):
-    mistakes: ndarray  # for each output
-    near: list[Picked]
-
-    def __add__(self, other: "Scan") -> "Scan":  # type: ignore[override]
-        return Scan(self.mistakes + other.mistakes, self.near + other.near)
+def _set_size(dataset: Dataset, n_rows: int, n_classes: int) -> int:
+    wanted, room = max(2**13, 24 * dataset.width * (n_classes - 1)), dataset.rows_in_room
+    return n_rows if n_rows <= min(2 * wanted, room) else min(wanted, room // 2)
 
 
-@dataclass
-class _Scanner:
-    """Counts mistakes, and picks rows whose margin is within each output's band."""
+class Search:
+    """For all the classes, or for a witness between a pair of them."""
 
-    classes: ndarray
-    weights: ndarray
-    bands: ndarray  # −inf: pick nothing
-    share: float  # the most that is picked from a block
+    def __init__(
+        self,
+        settings: Settings,
+        dataset: Dataset,
+        state: State,
+        pair: tuple[int, int] | None = None,
+    ) -> None:
+        self.settings, self.dataset, self.state, self.pair = settings, dataset, state, pair
+        self.classes = np.arange(len(dataset.tally.classes)) if pair is None else np.array(pair)
+        self.n_rows = int(dataset.tally.counts[self.classes].sum()) if pair else dataset.n_rows
+        self.size = _set_size(dataset, self.n_rows, len(self.classes))
+        self.is_whole = self.size == self.n_rows
+        self.tried: set[tuple[int, int]] = set()
+        self.average: ndarray | None = None  # of the first epochs over all the rows
+        self.is_spent = False
 
-    def __call__(self, block: Block) -> Scan:
-        first, *others = map(self._scan, block.pieces(_SCORES_AT_ONCE // len(self.classes)))
-        return sum(others, first)
-
-    def _scan(self, block: Block) -> Scan:
-        margins = block.rows.defined_scores(self.weights, score_rounding(self.weights))
-        if margins is None:
-            raise NonFiniteError
-        mistakes, picked = np.zeros(len(margins), np.int64), []
-        picks = np.empty(block.rows.count, np.int64)
-        for output, margin in enumerate(margins):
-            positive, band = self.classes[output], self.bands[output]
-            mistakes[output], count = rank_margins(
-                margin, block.targets, block.weights, positive, band, picks
-            )
-            if mistakes[output] < 0:
-                raise NonFiniteError
-            near, most = picks[:count], int(self.share * block.rows.count) + 16
-            picked.append(
-                near[np.argpartition(margin[near], most)[:most]] if count > most else near.copy()
-            )
-        return Scan(
-            mistakes,
-            [pick(block, picked[0] if len(picked) == 1 else np.unique(np.concatenate(picked)))],
+    def _working_set(self, picked: Picked, number: int) -> WorkingSet:
+        return WorkingSet(
+            picked,
+            self.scaling,
+            self.settings.fit_intercept,
+            subseed(self.settings.seed, number),
+            self.dataset.threads,
         )
 
+    def _rule(self, weights: ndarray) -> Rule:
+        return Rule(
+            weights, self.dataset.n_dense, rule_steps(self.scaling, self.settings.fit_intercept)
+        )
 
-def _scan(
-    dataset: Dataset, weights: ndarray, bands: ndarray | None = None, share: float = 0.0
-) -> Pass:
-    classes = positives(len(dataset.tally.classes))
-    bands = np.full(len(classes), -np.inf) if bands is None else bands
-    return Pass(_Scanner(classes, weights, bands, share))
+    def raw(self, weights: ndarray) -> ndarray:
+        return self.scaling.to_raw(as_outputs(weights[self.classes] if self.pair else weights))
+
+    def _report(self, weights: ndarray, mistakes: int, verdict: str | None = None) -> Report:
+        if not self.pair:
+            self.state = self.state._replace(weights=weights)
+        return Report(self.state, {"mistakes": None if self.pair else mistakes}, verdict)
+
+    def _count(self, rule: Rule) -> None:
+        self.state, rule.updates = self.state._replace(updates=self.state.updates + rule.updates), 0
+
+    def epochs(self, weights: ndarray, most: int) -> Steps[Rule]:
+        """Run the rule over all the rows, while its mistakes fall."""
+        rule, form, counts = self._rule(weights), RowForm(self.scaling, per_sample=False), []
+        rule.steps = rule.steps._replace(
+            rate=rule.steps.rate * self.dataset.counted_rows / self.dataset.total_weight
+        )
+        while len(counts) < most and not (
+            len(counts) > 4 and not 0 < counts[-1] <= max(0.8 * counts[-4], 5)
+        ):
+            counts.append((yield Epoch(rule.cycle, form, subseed(self.settings.seed, len(counts)))))
+            self._count(rule)
+            average = rule.average
+            if len(counts) <= _EPOCHS:
+                self.average = average
+            yield self._report(self.raw(average), counts[-1])
+        return rule
+
+    def _pair_witness(
+        self, working: WorkingSet, weights: ndarray, reads_all: bool
+    ) -> Steps[Witness | None]:
+        """Search the classes that are confused most."""
+        (margins, rivals), targets = working.leads(weights), working.block.targets
+        pairs = np.sort(np.c_[targets, rivals][margins < 1], axis=1)
+        votes: Counter[Any] = Counter()
+        for pair, vote in zip(
+            map(tuple, pairs.tolist()), 1 - margins[margins < 1].clip(-1), strict=True
+        ):
+            votes[pair] += vote * (pair not in self.tried)
+        for pair, vote in votes.most_common(_MOST_PAIRS):
+            if not vote:
+                break
+            self.tried.add(pair)
+            if reads_all:
+                answer = yield from Search(self.settings, self.dataset, self.state, pair).run()
+            elif can_decide(part := working.part(np.flatnonzero(np.isin(targets, pair))), 2):
+                answer = decide(part, weights, np.array(pair))
+            else:
+                answer = Answer(weights, False, _among_suspects(working, weights, pair))
+            if answer.witness:
+                return answer.witness
+        return None
+
+    def _cycle(self, working: WorkingSet, rule: Rule, preferred: ndarray) -> Steps[Answer]:
+        """Too many weights to decide exactly: run the rule while it gains, and seek few conflicts."""
+        rounds, before = 4, working.block.rows.count
+        while fewest := working.cycle(rule, rounds):
+            if fewest > min(0.5 * before, 0.02 * working.block.rows.count):
+                if len(self.classes) == 2:
+                    witness = _among_suspects(working, preferred, tuple(self.classes))
+                else:
+                    witness = yield from self._pair_witness(
+                        working, rule.average, not self.is_whole
+                    )
+                if witness or (fewest > 0.8 * before and rounds > 4 * (1 + 8 // fewest)):
+                    return Answer(preferred, False, witness)
+            if (rounds := 2 * rounds) * _round_cost(working, len(self.classes)) > _MOST_WORK:
+                self.is_spent = True
+                return Answer(preferred)
+            before = fewest
+        return Answer(working.nearest_separator(preferred, rule.current), True)
+
+    def _settle(self, working: WorkingSet, rule: Rule, weights: ndarray) -> Steps[Answer]:
+        if not can_decide(working, len(self.classes)):
+            if witness := working.repeats():
+                return Answer(weights, False, witness)
+            return (yield from self._cycle(working, rule, weights))
+        # On wide rows, the rule gets a part of the time that deciding would take.
+        if (rounds := working.block.rows.width // 100) and not working.cycle(rule, rounds):
+            return Answer(working.nearest_separator(weights, rule.current), True)
+        weights = rule.average if rounds else weights
+        if len(self.classes) > 2 and (
+            witness := (yield from self._pair_witness(working, weights, False))
+        ):
+            return Answer(weights, False, witness)
+        return decide(working, weights, self.classes)
+
+    def _first_rows(self) -> Steps[Picked]:
+        dataset, block = self.dataset, self.dataset.block
+        if self.is_whole and not self.pair and block and dataset.is_at_hand and block.weights.all():
+            return Picked(block, np.arange(dataset.n_rows))
+        classes = self.classes if self.pair else None
+        return join_picked((yield Pass(sample(dataset, self.size, self.settings.seed, classes))))
+
+    def _scanner(self, sampled: WorkingSet, weights: ndarray) -> Scanner:
+        """The first sample shows how wide a band must be to hold about `size` of all the rows."""
+        if self.is_whole:
+            return Scanner(self.raw(weights))
+        margins = sampled.leads(weights)[0]
+        rank = min(max(self.size**2 // self.n_rows, 8), len(margins) - 1)
+        share = min(2 * self.size, self.dataset.rows_in_room // 2) / self.n_rows
+        return Scanner(
+            self.raw(weights), max(np.partition(margins, rank)[rank], 0.0), share, self.pair
+        )
+
+    def run(self) -> Steps[Answer]:
+        dataset, picked = self.dataset, (yield from self._first_rows())
+        self.scaling = coordinates(picked.block, dataset.n_numeric, self.settings.fit_intercept)
+        working = sampled = self._working_set(picked, 0)
+        weights = np.zeros((len(dataset.tally.classes), dataset.width + 1), order="F")
+        if not self.pair and self.state.weights.any():
+            weights[-len(self.state.weights) :] = self.scaling.from_raw(self.state.weights)
+        is_too_wide = not self.is_whole and self.size < 4 * dataset.width > 4 * MAX_EXACT_SIZE
+        if is_too_wide and not self.pair and isinstance(dataset.executor, Reader):
+            rule = yield from self.epochs(weights, _MOST_EPOCHS)
+            answer = Answer(rule.current, True)
+        else:
+            working.warm_up(rule := self._rule(weights), _EPOCHS if self.is_whole else 2)
+            weights = rule.average
+            self.average = weights if self.is_whole else None
+            answer = yield from self._settle(working, rule, weights)
+        counts: list[int] = []
+        while True:
+            self._count(rule)
+            if not answer.is_separated or (self.pair and self.is_whole):
+                return answer
+            scan = yield Pass(scanner := self._scanner(sampled, answer.weights))
+            is_done = not (scan.mistakes or self.pair)
+            yield self._report(scanner.weights, scan.mistakes, "separated" if is_done else None)
+            counts.append(scan.mistakes)
+            has_stalled = len(counts) > 20 and min(counts[-10:]) > 0.9 * min(counts[:-10])
+            if not scan.mistakes or self.is_whole or has_stalled:
+                return answer._replace(is_separated=not scan.mistakes)
+            picked = _renewed(
+                working, answer.weights, scan.near, min(3 * self.size, dataset.rows_in_room)
+            )
+            working, rule = self._working_set(picked, len(counts)), self._rule(answer.weights)
+            answer = yield from self._settle(working, rule, answer.weights)
 
 
-def _renewed(working: WorkingSet, searches: list[Search], near: list[Picked], room: int) -> Picked:
+def _round_cost(working: WorkingSet, n_classes: int) -> float:
+    rows = working.block.rows
+    dense = rows.count * rows.n_dense
+    return dense * (n_classes + 10) + (rows.entries - dense) * (8 * n_classes + 200)
+
+
+def _among_suspects(working: WorkingSet, weights: ndarray, pair: tuple[int, ...]) -> Witness | None:
+    """Rows that conflict are updated again and again."""
+    updates = working.updates * np.isin(working.block.targets, pair)
+    suspects = np.argsort(-updates, kind="stable")[: min(_FEW_SUSPECTS, np.count_nonzero(updates))]
+    if len(set(working.block.targets[suspects])) < 2:
+        return None
+    return decide(working.part(suspects), weights, np.array(pair)).witness
+
+
+def _renewed(working: WorkingSet, weights: ndarray, near: list[Picked], room: int) -> Picked:
     """Old members stay while there is room, or the weights would swing back to old mistakes."""
-    old = working.picked
     keep = max(room - sum(len(part.numbers) for part in near), room // 2)
-    if len(old.numbers) > keep:
-        closest = np.min([working.margins(s) / np.linalg.norm(s.w) for s in searches], axis=0)
-        old = old.take(working.order[np.argpartition(closest, keep)[:keep]])
-    return join_picked(
-        [Picked(block._replace(weights=EMPTY), rows) for block, rows in [old, *near]]
+    near = [working.picked.take(np.argsort(working.leads(weights)[0])[:keep]), *near]
+    return join_picked([Picked(block._replace(weights=EMPTY), rows) for block, rows in near])
+
+
+def _good_model(search: Search) -> Steps[ndarray]:
+    """Where every line makes mistakes, average the rule. Rows to spare allow better, for less."""
+    dataset, settings = search.dataset, search.settings
+    shape = search.state.weights.shape
+    if dataset.n_rows < _TALL * shape[0] * shape[1]:
+        if search.average is None and isinstance(dataset.executor, Reader):
+            yield from search.epochs(np.zeros((len(dataset.tally.classes), shape[1])), _EPOCHS)
+        if search.average is not None:
+            return search.raw(search.average)
+    ridge = 0.02 * dataset.total_weight / dataset.counted_rows / search.scaling.scale**2
+    objective = Objective(
+        SoftmaxLoss() if shape[0] > 1 else LogLoss(), settings.fit_intercept, 0.0, ridge
     )
 
-
-def _search(
-    dataset: Dataset,
-    settings: Settings,
-    state: State,
-    searches: list[Search],
-    first: Picked,
-    scaling: Scaling,
-) -> Steps[State]:
-    """Report after each scan, and return once every search has its verdict."""
-    is_whole = dataset.n_rows <= _set_size(dataset)
-    budget = max(_LEAST_BUDGET, _BUDGET_IN_PASSES * dataset.n_rows * dataset.row_entries)
-    picked, size = first, len(first.numbers)
-    if (stride := size // (16 * dataset.width + 128)) >= 3:
-        # Noise shows in a few rows, which spares the work on all the others.
-        few = first.take(np.arange(0, size, stride))
-        working = WorkingSet(few, scaling, settings.fit_intercept, settings.seed)
-        searches[:] = map(working.refuted, searches)
-    for number in range(_MOST_SCANS):
-        if undecided := [search for search in searches if not search.verdict]:
-            seed = subseed(settings.seed, number)
-            working = WorkingSet(picked, scaling, settings.fit_intercept, seed)
-            for search in undecided:
-                working.advance(search, budget)
-            budget -= working.work
-        state = state._replace(
-            weights=scaling.to_raw(np.array([search.w for search in searches])),
-            updates=sum(search.updates for search in searches),
-            witness=next(
-                (Witness(s.witness, s.positive) for s in searches if s.witness is not None), None
-            ),
-        )
-        if not (undecided := [search for search in searches if not search.verdict]):
-            return state
-        if number == 0:
-            sampled = working
-        # The first sample shows how wide a band must be to hold about `size` of all the rows.
-        rank = (
-            0
-            if is_whole
-            else min(max(size * size // dataset.n_rows // len(undecided), 8), size - 1)
-        )
-        bands = [
-            -np.inf if s.verdict else max(np.partition(sampled.margins(s), rank)[rank], 0.0)
-            for s in searches
-        ]
-        scan = yield _scan(
-            dataset, state.weights, np.array(bands), 4 * size / dataset.n_rows / len(undecided)
-        )
-        for search, mistakes in zip(searches, scan.mistakes, strict=True):
-            search.verdict = search.verdict or (None if mistakes else "separated")
-        is_done = all(search.verdict == "separated" for search in searches)
-        yield Report(
-            state, {"mistakes": int(scan.mistakes.sum())}, "separated" if is_done else None
-        )
-        if budget <= 0 or all(search.verdict for search in searches) or (is_whole and number >= 8):
-            break
-        if not is_whole:
-            picked = _renewed(working, undecided, scan.near, 3 * size)
-    # With all the rows in the set and budget to spare, only rounding can be in the way.
-    for search in searches:
-        search.verdict = search.verdict or ("plateau" if is_whole and budget > 0 else "max_iter")
-    return state
-
-
-def _stream_epochs(dataset: Dataset, settings: Settings, state: State) -> Steps[State]:
-    """Too wide for any working set: plain epochs over all the rows, while their mistakes fall."""
-    plain = settings._replace(learning_rate=None, shuffle=True, average=False)
-    epochs, counts = rosenblatt.solve(plain, dataset, state), []
-    for _ in range(_BUDGET_IN_PASSES):
-        state, figures, *_ = yield from relay(
-            epochs, lambda report: report._replace(verdict=None), 1
-        )
-        counts.append(figures["mistakes"])
-        if not counts[-1] or (len(counts) > 3 and counts[-1] > max(0.8 * counts[-4], 5)):
-            break
-    return state
-
-
-def _fit_log_loss(
-    dataset: Dataset,
-    settings: Settings,
-    state: State,
-    outputs: list[int],
-    first: Picked,
-    scaling: Scaling,
-) -> Steps[State]:
-    """Where no weights are free of mistakes, minimise the smooth bound on their number."""
-    classes = positives(len(dataset.tally.classes))[outputs]
-    mean_weight = dataset.total_weight / dataset.counted_rows
-    ridge = mean_weight * (1.0 if dataset.width > MAX_PROOF_SIZE else 0.02) / scaling.scale**2
-    objective = Objective(LogLoss(classes), settings.fit_intercept, 0.0, ridge)
-    start = np.zeros((dataset.width + 1, len(outputs)))
-
     def report(progress: Any) -> Report:
-        weights = state.weights.copy()
-        if progress.weights[:-1].any() or progress.verdict:
-            weights[outputs] = progress.weights.T
-        mistakes = progress.point.found.n_unsure if len(weights) == 1 else None
-        return Report(state._replace(weights=weights), {"mistakes": mistakes})
+        return search._report(
+            progress.weights.T, None if shape[0] > 1 else progress.point.found.n_unsure
+        )
 
-    if dataset.n_rows <= _set_size(dataset):
-        rows = dataset.of_block(first.block)
-        steps = reports_of(minimise(objective, rows, start, _LOSS_TOL, settings.seed), rows)
-        last = deque(islice(steps, _MOST_SCANS), maxlen=1)[0]
-    else:
-        steps = minimise(objective, dataset, start, _LOSS_TOL, settings.seed)
-        last = yield from relay(steps, report, _MOST_SCANS)
-    return report(last).state
-
-
-def _set_size(dataset: Dataset) -> int:
-    wanted = max(2**14, 48 * dataset.width)
-    room = int(_SET_ENTRIES / (dataset.row_entries + 1)) + 1
-    return dataset.n_rows if dataset.n_rows <= min(2 * wanted, 4 * room) else min(wanted, room)
+    steps = minimise(objective, dataset, np.zeros(shape[::-1]), _LOSS_TOL, settings.seed)
+    return (yield from relay(steps, report, _MOST_SCANS)).weights.T
 
 
 def solve(settings: Settings, dataset: Dataset, state: State) -> Solver:
-    size, whole = _set_size(dataset), dataset.block
-    if dataset.n_rows <= size and whole and not dataset.holdout and whole.weights.all():
-        first = Picked(whole, np.arange(dataset.n_rows))
-    else:
-        first = join_picked((yield Pass(sample(dataset, size, settings.seed))))
-    center = settings.fit_intercept
-    scaling = block_moments(first.block).scaling(
-        dataset.n_numeric, center=center, n_dense=dataset.n_dense
+    search = Search(
+        settings, dataset, State(state.weights, state.passes, dataset.n_rows, state.updates)
     )
-    classes = positives(len(dataset.tally.classes)).tolist()
-    searches = [
-        Search(*pair) for pair in zip(classes, scaling.from_raw(state.weights), strict=True)
-    ]
-    state = State(state.weights, state.passes, state.steps, state.updates)
-    if size < min(dataset.n_rows, 8 * dataset.width) and isinstance(dataset.executor, Reader):
-        state = yield from _stream_epochs(dataset, settings, state)
-        mistakes = (yield _scan(dataset, state.weights)).mistakes
-        for search, count in zip(searches, mistakes, strict=True):
-            search.verdict = "plateau" if count else "separated"
-        yield Report(
-            state, {"mistakes": int(mistakes.sum())}, None if mistakes.any() else "separated"
-        )
-    else:
-        state = yield from _search(dataset, settings, state, searches, first, scaling)
-    state = state._replace(steps=dataset.n_rows)
-
-    failed = [output for output, search in enumerate(searches) if search.verdict != "separated"]
-    if len(failed) < len(searches):
-        # A class that is separated should outvote the others, and a power of two changes no sign.
-        sizes = np.abs(first.block.rows.scores(state.weights)).mean(axis=1, keepdims=True)
-        state = state._replace(weights=np.ldexp(state.weights, 8 - np.frexp(sizes)[1]))
-    state = yield from _fit_log_loss(dataset, settings, state, failed, first, scaling)
-    wrong = int((yield _scan(dataset, state.weights)).mistakes.sum())
-    verdicts = {search.verdict for search in searches}
-    verdict = next(v for v in ("not_separable", "max_iter", "plateau") if v in verdicts)
-    yield Report(state, {"mistakes": wrong}, verdict if wrong else "separated")
+    answer = yield from search.run()
+    search.state = search.state._replace(witness=answer.witness)
+    weights = yield from _good_model(search)
+    verdict = "not_separable" if answer.witness else "max_iter" if search.is_spent else "plateau"
+    mistakes = (yield Pass(Scanner(weights))).mistakes
+    yield search._report(weights, mistakes, verdict if mistakes else "separated")

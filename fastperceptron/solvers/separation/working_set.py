@@ -1,192 +1,138 @@
-"""Rosenblatt's rule on rows that fit in memory, until they are separated or shown inseparable."""
+"""Rows that fit in memory, and the search for weights that separate them or for a witness."""
 
-from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
+from ...data import typical
 from ...data.block import Block
-from ...data.rows import Rows
+from ...data.moments import block_moments
 from ...data.sampling import Picked
 from ...data.scaling import Scaling
-from ...data.shuffle import subseed
-from ...kernels.hashing import shuffle
+from ...kernels.joint import Steps
 from ...layouts.storage import EMPTY
-from ..textbook.rosenblatt import cycle
-from .witness import is_witness, nearest_point
+from ...runtime.threads import map_in_order
+from ..state import Witness
+from .rule import LONGEST_ROW, Rule
+from .scan import as_outputs, leads
 
-MAX_PROOF_SIZE = 520  # the lesser of rows and used columns
-_PROOF_ENTRIES = 2**24
-_TRIAL_EPOCHS = 3
-_FIRST_EPOCHS = 12
-_CALL_ENTRIES = 2**27  # one kernel call: a fraction of a second
-_ORDERS = 5
+_ALIKE = 3  # columns within this factor of each other are taken to share a unit
+_SWEEPS = 6  # over some rows, before others get another look
+_NEAR = 2  # margins, within which a row may soon matter
+_SHARE_WORK = 2**21  # multiplications that are worth a thread
 
 
-@dataclass
-class Search:
-    """One class against the rest, in standard coordinates."""
+def coordinates(block: Block, n_numeric: int, center: bool) -> Scaling:
+    """Give values near ±1. Columns that are alike, as pixels are, keep their proportions."""
+    few = block.rows.take(np.arange(0, block.rows.count, -(-block.rows.count // typical.ROWS)))
+    shift, spreads = typical.centres_and_spreads(few)
+    if not center and few.dense is not None:
+        spreads += np.abs(shift)
+    if (is_rare := spreads == 0)[:n_numeric].any():
+        moments = block_moments(block)
+        spreads[is_rare] = 1 / moments.scaling(n_numeric, center=False).scale[is_rare]
+        spreads[is_rare & (moments.deviation == 0)] = 0
+    if (is_used := spreads[:n_numeric] > 0).any():
+        usual = np.median(spreads[:n_numeric][is_used])
+        is_alike = (spreads < _ALIKE * usual) & (is_rare | (spreads > usual / _ALIKE))
+        if is_alike[:n_numeric][is_used].sum() >= 0.8 * is_used.sum() > 8:
+            spreads[is_alike] = usual
+    spreads[spreads == 0], spreads[n_numeric:] = 1, 1
+    scaling = Scaling(shift * center, 1 / spreads)
+    lengths = few.take(np.arange(few.count), scaling).squared_lengths(1.0 * center)
+    return scaling._replace(mean_norm=float(np.median(lengths)) or 1.0)
 
-    positive: int
-    w: ndarray
-    verdict: str | None = None
-    witness: ndarray | None = None
-    updates: int = 0
 
-    def signs(self, block: Block) -> ndarray:
-        return np.where(block.targets == self.positive, 1.0, -1.0)
+def rule_steps(scaling: Scaling, fit_intercept: bool) -> Steps:
+    length = scaling.mean_norm
+    return Steps(1 / length, 1.0, float(fit_intercept), LONGEST_ROW * length)
+
+
+class Answer(NamedTuple):
+    weights: ndarray  # a row for each class, in standard coordinates
+    is_separated: bool = False
+    witness: Witness | None = None
 
 
 class WorkingSet:
-    def __init__(self, picked: Picked, scaling: Scaling, fit_intercept: bool, seed: int) -> None:
-        self.picked, self.fit_intercept, self.seed = picked, fit_intercept, seed
-        self.order = self._permutation(0)
-        self.block = picked.block.take(self.order, scaling)._replace(weights=EMPTY)
-        self.work = 0.0  # entries visited
+    def __init__(
+        self, picked: Picked, scaling: Scaling, fit_intercept: bool, seed: int, threads: int = 1
+    ) -> None:
+        self.threads = threads
+        self.picked, self.scaling, self.fit_intercept = picked, scaling, fit_intercept
+        self.block = picked.block.take(np.arange(len(picked.numbers)), scaling)._replace(
+            weights=EMPTY
+        )
+        self.rng, self.seed = np.random.default_rng(seed), seed
+        self.updates = np.zeros(self.block.rows.count, np.int64)  # of each row, lately
 
-    def _permutation(self, number: int) -> ndarray:
-        order = np.arange(self.picked.block.rows.count)
-        shuffle(order, subseed(self.seed, number), 1)
-        return order
+    def leads(self, weights: ndarray) -> tuple[ndarray, ndarray]:
+        outputs, count = np.asfortranarray(as_outputs(weights)), self.block.rows.count
+        shares = 1 + min(self.block.rows.entries * len(outputs) // _SHARE_WORK, 15)
 
-    def margins(self, search: Search) -> ndarray:
-        return self.block.rows.scores(search.w[None])[0] * search.signs(self.block)
+        def of(piece: Block) -> tuple[ndarray, ndarray]:
+            return leads(piece.rows.scores(outputs), piece.targets)
 
-    def _cycle(self, search: Search, block: Block, w: ndarray, epochs: int, bias: bool) -> int:
-        """Return the fewest mistakes in an epoch. Unless that is 0, `w` ends as the average."""
-        entries = block.rows.entries + 4 * block.rows.count
-        lag, done, fewest = np.zeros(len(w)), 0, block.rows.count
-        while fewest and done < epochs:
-            count = min(epochs - done, _CALL_ENTRIES // entries + 1 if done else _TRIAL_EPOCHS)
-            found = cycle(block, search.positive, 1.0, bias, w, lag, done * block.rows.count, count)
-            done, fewest = done + len(found), min(fewest, *found.tolist())
-            search.updates += sum(found.tolist())
-            if self._is_noisy(fewest):
+        parts = map_in_order(of, self.block.pieces(-(-count // shares)), min(self.threads, shares))
+        margins, rivals = map(np.concatenate, zip(*parts, strict=True))
+        return margins, rivals
+
+    def warm_up(self, rule: Rule, epochs: int) -> None:
+        weights = self.picked.block.weights
+        block = self.block._replace(weights=weights / weights.mean() if len(weights) else EMPTY)
+        for _ in range(epochs):
+            rule.cycle(block, self.rng.permutation(block.rows.count))
+
+    def cycle(self, rule: Rule, rounds: int) -> int:
+        """Run the rule on the rows near the boundary. Returns the fewest mistakes that it saw."""
+        fewest, self.updates[:] = self.block.rows.count, 0
+        for done in count():
+            margins = self.leads(rule.current)[0]
+            fewest = min(fewest, int((margins <= 0).sum()))
+            if not fewest or done == rounds:
                 break
-        self.work += done * entries
-        if fewest:
-            w -= lag / (done * block.rows.count)
+            near = np.flatnonzero(margins < _NEAR)
+            for _ in range(min(len(margins) // len(near), _SWEEPS)):
+                chosen = near
+                for _ in range(_SWEEPS):  # rows that moved the weights are likely to again
+                    before = self.updates[chosen]
+                    rule.cycle(self.block, self.rng.permutation(chosen), self.updates)
+                    chosen = chosen[self.updates[chosen] > before]
         return fewest
 
-    def _is_noisy(self, mistakes: int) -> bool:
-        """So many mistakes after the first epochs will not go away by cycling alone."""
-        return mistakes > 0.1 * self.block.rows.count + 0.5 * self.block.rows.width
+    def nearest_separator(self, preferred: ndarray, separator: ndarray) -> ndarray:
+        """Move from weights that generalise well towards those that separate, as little as will do."""
+        for share in (0.25, 0.5, 0.75):
+            if self.leads(mix := (1 - share) * preferred + share * separator)[0].min() > 1e-3:
+                return mix
+        return separator
 
-    def advance(self, search: Search, budget: float) -> None:
-        """Separate these rows, or set the verdict that says why not."""
-        rows = self.block.rows
-        epochs = _FIRST_EPOCHS
-        fewest = self._cycle(search, self.block, search.w, epochs, self.fit_intercept)
-        if fewest and fewest < 0.02 * rows.count + 0.25 * rows.width:
-            epochs += min(2**21 // (rows.entries + 1), 100)
-            fewest = self._cycle(search, self.block, search.w, epochs, self.fit_intercept)
-        if not fewest:
-            if rows.count < 30 * rows.width:
-                self._blend_orders(search, 2 * epochs)
-            return
-        if (columns := self._provable_columns()) is not None:
-            self._settle(search, columns, self._is_noisy(fewest))
-            return
-        while fewest and not search.verdict:
-            epochs, before = 2 * epochs, fewest
-            fewest = self._cycle(search, self.block, search.w, epochs, self.fit_intercept)
-            if fewest > 0.8 * before and fewest > 2:
-                search.verdict = "plateau"
-            elif fewest and self.work > budget:
-                search.verdict = "max_iter"
-
-    def _blend_orders(self, search: Search, epochs: int) -> None:
-        """Few rows leave much room. The sum of several separators lies deeper inside it."""
-        for number in range(1, min(_ORDERS, int(2**28 / self.work))):
-            w, block = np.zeros(len(search.w)), self.block.take(self._permutation(number))
-            if not self._cycle(search, block, w, epochs, self.fit_intercept):
-                search.w += w
-
-    def _provable_columns(self) -> ndarray | None:
-        rows = self.block.rows
-        used = np.arange(rows.n_dense)
-        if rows.sparse is not None:
-            used = np.append(used, np.flatnonzero(np.bincount(rows.sparse.indices)))
-        is_small = min(rows.count, len(used)) <= MAX_PROOF_SIZE
-        return used if is_small and rows.count * len(used) <= _PROOF_ENTRIES else None
-
-    def _signed(self, block: Block, search: Search, columns: ndarray) -> tuple[ndarray, ndarray]:
-        """Return the rows y·(x, 1) at unit length, and the lengths that they had."""
-        signed = np.empty((block.rows.count, len(columns) + 1))
-        signed[:, :-1], signed[:, -1] = block.rows.to_matrix(columns), self.fit_intercept
-        radius = np.sqrt(np.einsum("ij,ij->i", signed, signed))
-        signed *= (search.signs(block) / np.where(radius > 0, radius, 1.0))[:, None]
-        return signed, radius
-
-    def _proves(self, search: Search, support: ndarray, columns: ndarray) -> bool:
-        places = self.order[support]
-        raw = self.picked.block.take(places)
-        if is_witness(raw.rows.to_matrix(columns), search.signs(raw), self.fit_intercept):
-            search.verdict, search.witness = "not_separable", np.unique(self.picked.numbers[places])
-        return search.witness is not None
-
-    def _suspects(self, search: Search, columns: ndarray) -> ndarray:
-        """Return the rows with the worst margins, and as many at random."""
-        count = min(3 * (len(columns) + 1) // 2 + 8, self.block.rows.count - 1)
-        is_suspect = np.zeros(self.block.rows.count, bool)
-        is_suspect[:count] = True
-        is_suspect[self.margins(search).argpartition(count)[: count + 1]] = True
-        return is_suspect.nonzero()[0]
-
-    def _holds_witness(self, search: Search, suspects: ndarray, columns: ndarray) -> bool:
-        signed = self._signed(self.block.take(suspects), search, columns)[0]
-        support, direction = nearest_point(signed, np.arange(len(suspects)))
-        return direction is None and self._proves(search, suspects[support], columns)
-
-    def refuted(self, search: Search) -> Search:
-        """Return the search with its witness if these rows are plainly noisy, or else as it was."""
-        trial = Search(search.positive, search.w.copy())
-        fewest = self._cycle(trial, self.block, trial.w, _TRIAL_EPOCHS, self.fit_intercept)
-        if not self._is_noisy(fewest) or (columns := self._provable_columns()) is None:
-            return search
-        is_refuted = self._holds_witness(trial, self._suspects(trial, columns), columns)
-        return trial if is_refuted else search
-
-    def _settle(self, search: Search, columns: ndarray, is_noisy: bool) -> None:
-        """Cycling has stalled. Find a witness, or coordinates in which the margin is wide."""
-        first = self._suspects(search, columns)
-        if is_noisy and self._holds_witness(search, first, columns):
-            return
-        signed, radius = self._signed(self.block, search, columns)
-        whitening = None
-        for _ in range(4):
-            support, direction = nearest_point(signed, first)
-            if (
-                direction is not None
-                and (v := self._cycle_stretched(search, signed, direction)) is not None
-            ):
-                v = v if whitening is None else whitening @ v
-                search.w = np.zeros(len(search.w))
-                search.w[np.append(columns, -1)] = v
-                # At this size, later updates neither swamp the weights nor vanish beside them.
-                search.w *= np.mean(radius**2) / max(self.margins(search).min(), 1e-100)
-                return
-            if self._proves(search, support, columns):
-                return
-            # Too thin to tell either way. Whitening on the hard rows spreads them out.
-            first = np.union1d(support, first)
-            _, sizes, axes = np.linalg.svd(signed[support if whitening is not None else first])
-            sizes = np.append(sizes, np.full(len(axes) - len(sizes), sizes[0]))
-            change = axes.T / np.maximum(sizes, 1e-7 * sizes[0])
-            signed = signed @ change
-            signed /= np.maximum(np.sqrt(np.einsum("ij,ij->i", signed, signed)), 1e-300)[:, None]
-            whitening = change if whitening is None else whitening @ change
-        search.verdict = "plateau"
-
-    def _cycle_stretched(
-        self, search: Search, signed: ndarray, direction: ndarray
-    ) -> ndarray | None:
-        """Stretch space along a direction until the margin is 2, and run the rule there."""
-        along = np.einsum("ij,j->i", signed, direction)
-        stretch = 2 / along.min()
-        rows = Rows.of_matrix(signed + np.outer(along, stretch * direction))
-        block = Block(rows, np.full(rows.count, search.positive, self.block.targets.dtype), EMPTY)
-        v = np.zeros(rows.width + 1)
-        if self._cycle(search, block, v, _FIRST_EPOCHS, bias=False):
+    def repeats(self) -> Witness | None:
+        """Return two equal rows of different classes. Equal rows get equal scores from any weights."""
+        block = self.picked.block
+        hashes = self.block.rows.scores(self.rng.random((1, block.rows.width + 1)))[0]
+        order = np.argsort(hashes)
+        clashes = (np.diff(hashes[order]) == 0) & (np.diff(block.targets[order]) != 0)
+        if not clashes.any():
             return None
-        return v[:-1] + stretch * (v[:-1] @ direction) * direction
+        two = block.take(picks := order[clashes.argmax() :][:2])
+        if np.not_equal(*two.rows.to_matrix()).any():
+            return None
+        return Witness(np.sort(self.picked.numbers[picks]), int(two.targets.max()))
+
+    def part(self, picks: ndarray) -> "WorkingSet":
+        return WorkingSet(self.picked.take(picks), self.scaling, self.fit_intercept, self.seed)
+
+    def used_columns(self) -> ndarray:
+        rows = self.block.rows
+        is_used = np.zeros(rows.width, bool)
+        if rows.dense is not None:
+            is_used[: rows.n_dense] = rows.dense.any(axis=0)
+            if self.fit_intercept:
+                is_used[: rows.n_dense] = (rows.dense != rows.dense[0]).any(axis=0)
+        if rows.sparse is not None:
+            is_used[rows.sparse.indices] = True
+        is_used[0] = True
+        return np.flatnonzero(is_used)

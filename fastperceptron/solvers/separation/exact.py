@@ -1,0 +1,164 @@
+"""Deciding exactly whether a working set can be separated."""
+
+import numpy as np
+from numpy import ndarray
+
+from ...data.rows import Rows
+from ...layouts.storage import to_scipy
+from ..state import Witness
+from . import hinge
+from .witness import constraints, is_witness, reduce_support
+from .working_set import Answer, WorkingSet
+
+MAX_EXACT_SIZE = 1025  # weights, or rows where those are fewer
+_MOST_ROUNDS = 200
+_MOST_TRIES = 4  # at a witness, in one round, each of which takes the cube of the size
+_LONG = 1000  # times the usual length
+_LEAST_RESIDUAL = 1e-6  # as a share of the largest. Smaller ones vanish with the ridge
+
+
+def can_decide(working: WorkingSet, n_classes: int) -> bool:
+    rows = working.block.rows
+    if (n_classes - 1) * min(rows.count, rows.width + 1) <= MAX_EXACT_SIZE:
+        return True
+    return (n_classes - 1) * (len(working.used_columns()) + 1) <= MAX_EXACT_SIZE
+
+
+def decide(working: WorkingSet, weights: ndarray, classes: ndarray) -> Answer:
+    """The set must hold only these classes. `weights` are a first guess."""
+    answer = _Constraints(working, classes).decide(weights)
+    if answer.is_separated or answer.witness:
+        return answer
+    # Rows of extreme length may have drowned the others in their rounding.
+    lengths = np.sqrt(working.block.rows.squared_lengths(1.0))
+    is_usual = lengths < _LONG * np.median(lengths)
+    if is_usual.all():
+        return answer
+    if (
+        witness := _Constraints(working.part(np.flatnonzero(is_usual)), classes)
+        .decide(weights)
+        .witness
+    ):
+        return Answer(weights, False, witness)
+    return _Constraints(working, classes, np.median(lengths) / lengths).decide(0 * weights)
+
+
+class _Constraints:
+    """One for each row and each rival of its class, numbered as in (classes, rows).
+
+    Their compact weights are those of each class but the first, less the first's.
+    """
+
+    def __init__(
+        self, working: WorkingSet, classes: ndarray, factors: ndarray | None = None
+    ) -> None:
+        """`factors` scale each row's constraints, which changes only their rounding."""
+        self.factors = np.ones(working.block.rows.count) if factors is None else factors
+        self.working, self.classes, self.columns = working, classes, working.used_columns()
+        self.targets = classes.searchsorted(working.block.targets)
+        self.rows, self.basis = working.block.rows, None
+        if len(self.columns) >= self.rows.count:  # the rows' own span is smaller
+            self.rows, self.basis = self._in_row_span()
+
+    def _in_row_span(self) -> tuple[Rows, ndarray]:
+        """Return the rows in an orthonormal basis of their span, and the basis as mixes of them."""
+        rows = self.rows
+        gram = np.zeros((rows.count, rows.count))
+        if rows.dense is not None:
+            dense = rows.dense[:, self.columns[self.columns < rows.n_dense]]
+            gram += dense @ dense.T
+        if rows.sparse is not None:
+            gram += ((entries := to_scipy(rows.sparse, rows.width)) @ entries.T).toarray()
+        lengths = np.sqrt(gram.diagonal()) + 1e-150
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        values, vectors = values[kept := values > 1e-13 * values[-1]], vectors[:, kept]
+        spanned = np.ascontiguousarray(vectors * np.sqrt(values) * lengths[:, None])
+        return Rows.of_matrix(spanned), vectors / np.sqrt(values) / lengths[:, None]
+
+    def _signs(self, picks: ndarray, rivals: ndarray) -> ndarray:
+        units = np.eye(len(self.classes))[:, 1:]
+        return units[self.targets[picks]] - units[rivals]
+
+    def _vectors(self, picks: ndarray, rivals: ndarray) -> ndarray:
+        rows = self.rows.take(picks)
+        matrix = (rows.select(self.columns) if self.basis is None else rows).to_matrix()
+        bias = np.full(len(picks), float(self.working.fit_intercept))
+        return constraints(
+            np.c_[matrix, bias], self._signs(picks, rivals) * self.factors[picks, None]
+        )
+
+    def _compact(self, weights: ndarray) -> ndarray:
+        relative = weights[self.classes[1:]] - weights[self.classes[0]]
+        if self.basis is None:
+            return relative[:, np.append(self.columns, -1)].ravel()
+        return np.zeros(len(relative) * (self.rows.width + 1))
+
+    def _full(self, compact: ndarray, shape: tuple[int, ...]) -> ndarray:
+        own, weights = compact.reshape(len(self.classes) - 1, -1), np.zeros(shape, order="F")
+        if self.basis is not None:
+            whole = self.working.block.rows.weighted_sums(own[:, :-1] @ self.basis.T)
+            own = np.c_[whole[:, self.columns], own[:, -1]]
+        weights[np.ix_(self.classes[1:], np.append(self.columns, -1))] = own
+        return weights
+
+    def _margins(self, weights: ndarray) -> ndarray:
+        """Return each constraint's, flat, from (classes, rows). A row's own class gets inf."""
+        scores = self.working.block.rows.scores(
+            weights[self.classes[1:]] - weights[self.classes[0]]
+        )
+        scores, own = (
+            np.r_[np.zeros((1, len(self.targets))), scores],
+            (self.targets, np.arange(len(self.targets))),
+        )
+        margins = (scores[own] - scores) * self.factors
+        margins[own] = np.inf
+        return margins.ravel()
+
+    def _witness(self, chosen: ndarray, vectors: ndarray, residuals: ndarray) -> Witness | None:
+        pulls = residuals * np.linalg.norm(vectors, axis=1)
+        support = np.flatnonzero(
+            (residuals > _LEAST_RESIDUAL * residuals.max())
+            | (pulls > _LEAST_RESIDUAL * pulls.max())
+        )
+        few, shares = reduce_support(vectors[support], residuals[support])
+        rivals, picks = np.divmod(chosen[support[few]], len(self.targets))
+        raw, signs = self.working.picked.block.rows.take(picks), self._signs(picks, rivals)
+        if raw.sparse is not None:
+            raw = raw.select(np.union1d(np.arange(raw.n_dense + 1), raw.sparse.indices))
+        if not is_witness(
+            raw.to_matrix(), signs, shares * self.factors[picks], self.working.fit_intercept
+        ):
+            return None
+        met = self.classes[np.union1d(self.targets[picks], rivals)]
+        return Witness(
+            np.unique(self.working.picked.numbers[picks]), int(met[1]) if len(met) == 2 else None
+        )
+
+    def decide(self, weights: ndarray) -> Answer:
+        """Solve for the constraints that matter, and add those that the solution breaks."""
+        compact, ridge = self._compact(weights), self.working.scaling.mean_norm
+        margins, size = self._margins(weights), len(compact)
+        real = np.flatnonzero(margins < np.inf)
+        count = min(2 * size + 16, len(real))
+        # Noise shows in a few rows drawn at random.
+        chosen = self.working.rng.choice(real, count // 2, replace=False)
+        for _ in range(_MOST_ROUNDS):
+            chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
+            vectors, found = self._vectors(*np.divmod(chosen, len(self.targets))[::-1]), None
+            tries = 0
+            for outcome in hinge.search(vectors, compact, ridge):
+                if outcome.residuals is None:
+                    found = outcome
+                elif (tries := tries + 1) <= _MOST_TRIES and (
+                    witness := self._witness(chosen, vectors, outcome.residuals)
+                ):
+                    return Answer(weights, False, witness)
+            if found is None:
+                break
+            compact, ridge, _ = found
+            margins = self._margins(weights := self._full(compact, weights.shape))
+            if margins.min() > 0.1:
+                return Answer(weights, True)
+            # Old members stay, or the weights would swing back.
+            chosen = chosen[np.argsort(margins[chosen])[: 2 * size + 100]]
+        return Answer(weights)
