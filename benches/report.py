@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .contest import LIMIT, OURS
 
-_PACKAGES = "numba numpy pyarrow scipy scikit-learn pandas scikit-learn-intelex glum dask-ml"
+_PACKAGES = "numba numpy pyarrow scipy scikit-learn pandas scikit-learn-intelex glum dask-ml skglm"
 
 
 class Ratio(NamedTuple):
@@ -67,12 +67,6 @@ def _time(seconds):
     return f"{seconds / (size or 1e-6):.3g} {unit}"
 
 
-def _memory(record):
-    if "peak_mb" in record:
-        return f"{record['peak_mb']:,.0f}"
-    return f"+{max(record['added_mb'], 0):,.0f}" if "added_mb" in record else ""
-
-
 def _target(ratio):
     missed = " (or the other)" if ratio.is_excused else " **missed**"
     return f"{ratio.peer['target']:.2g}×" + missed * (ratio.value < ratio.peer["target"])
@@ -80,7 +74,7 @@ def _target(ratio):
 
 def _peer(ratio):
     peer = ratio.peer
-    return peer["contender"] + ("" if peer["good"] else f" (stops at error {peer['error']:.0e})")
+    return peer["contender"] + ("" if peer["good"] else f" (its error: {peer['error']:.2g})")
 
 
 _CELLS = {
@@ -91,17 +85,13 @@ _CELLS = {
     "Ratio": lambda ratio: f"{ratio.value:.3g}×",
     "Target": _target,
     "Reads": lambda ratio: f"{ratio.reads:,.1f}" if ratio.reads else "",
-    "MB: ours / its": lambda ratio: f"{_memory(ratio.ours)} / {_memory(ratio.peer)}",
-    "Compiling": lambda ratio: f"{ratio.ours.get('compile_seconds', 0):.1f} s".removeprefix(
-        "0.0 s"
-    ),
 }
 # Targets are set at full size, so the quick set shows none.
-_COLUMNS = {"full": list(_CELLS), "sweep": list(_CELLS)[:7], "quick": list(_CELLS)[:5]}
+_COLUMNS = {"sweep": list(_CELLS)[:7], "quick": list(_CELLS)[:5]}
 
 
 def table(found, chosen):
-    names = _COLUMNS[chosen]
+    names = _COLUMNS.get(chosen, list(_CELLS)[:6])
     rules = ["---" if name in ("Case", "Against") else "---:" for name in names]
     rows = [names, rules, *([_CELLS[name](ratio) for name in names] for ratio in found)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -16,7 +16,7 @@ from numba.core.event import install_timer
 from .contest import LIMIT, OURS, SCALES, UNTIMED_SCALE
 
 _GIVE_UP_SECONDS = 20
-_FILL_SECONDS = {"full": 2.0, "quick": 0.5, "sweep": 0.5}
+_FILL_SECONDS = {"quick": 0.5, "sweep": 0.5}
 _SETTLE_SECONDS = 0.15  # BLAS threads go on spinning after they have made the data
 
 
@@ -88,7 +88,7 @@ def test_case(benchmark, stage, case, contender, pytestconfig):
         pytest.skip(f"{peer.needs} is not installed")
     data, record = stage.data_for(case), benchmark.extra_info
     bound = stage.our_error if peer and case.is_matched else case.bound
-    benchmark.group, seconds = case.name, _FILL_SECONDS[pytestconfig.getoption("--set")]
+    benchmark.group, seconds = case.name, _FILL_SECONDS.get(pytestconfig.getoption("--set"), 1.0)
     record.update(contender=contender, any_target=case.any_target)
     if contender == OURS:
         time.sleep(0 if benchmark.disabled else _SETTLE_SECONDS)

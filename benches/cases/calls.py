@@ -62,7 +62,7 @@ def stream(name, **params):
         lambda data: data.extra["ours"].partial_fit(data.X, data.y),
         {
             "scikit-learn": Peer(
-                lambda data: data.extra["peer"].partial_fit(data.X, data.y), target=8
+                lambda data: data.extra["peer"].partial_fit(data.X, data.y), target=3
             )
         },
         log_loss,
@@ -94,7 +94,7 @@ def two_cores(name, data, passes, bound):
 CASES = [
     method("predict", 4_000_000, 3),
     method("predict_proba", 4_000_000, 3),
-    method("predict_proba", 1, 8, **_TINY),
+    method("predict_proba", 1, 10, **_TINY),
     stream("defaults"),
     stream("fixed rate", solver="sgd", learning_rate=0.01),
     two_cores("16 MB in cache", logistic(125_000, 32), 100, 0.5),

@@ -63,7 +63,9 @@ def _excess_loss(data, model):
 
 def on_two_workers(name, peers, peer_rounds):
     ours = partial(_fit, workers=2)
-    return Case(name, _parts, ours, peers, _excess_loss, 1e-7, rounds=3, peer_rounds=peer_rounds)
+    return Case(
+        name, _parts, ours, peers, _excess_loss, 1e-7, ("long",), rounds=3, peer_rounds=peer_rounds
+    )
 
 
 _OWN = {

@@ -81,6 +81,7 @@ CASES = [
         sparse(1_000_000, 2**18, 40),
         _cut_short("lbfgs", 100) | _cut_short("liblinear", 3),
         rounds=2,
+        sets=("long",),
     ),
     Case(
         "Regressor, 1M × 32",

@@ -112,6 +112,7 @@ def bounded(name, params):
         _error,
         0.5,
         rounds=1,
+        sets=("long",),
     )
 
 
@@ -131,6 +132,7 @@ CASES = [
         0.56,
         rounds=2,
         peer_rounds=1,
+        sets=("long",),
     ),
     bounded("defaults", ""),
     bounded("one shuffled SGD pass", 'solver="sgd", max_iter=1'),

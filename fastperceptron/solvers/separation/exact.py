@@ -155,7 +155,7 @@ class _Constraints:
                     return Answer(weights, False, witness)
             if found is None:
                 break
-            compact, ridge, _ = found
+            compact, ridge = found.weights, min(100 * found.ridge, self.working.scaling.mean_norm)
             margins = self._margins(weights := self._full(compact, weights.shape))
             if margins.min() > 0.1:
                 return Answer(weights, True)

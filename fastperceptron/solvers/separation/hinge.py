@@ -18,7 +18,7 @@ from ..optimum.factor import Cholesky
 
 _WIDE_ENOUGH = 0.5  # of the margin that is asked for
 _LEAST_RIDGE = 1e-32
-_STEPS_A_RIDGE = 25
+_STEPS_A_RIDGE = 100
 _CONFLICT = 1e-7  # a penalty this small beside the residuals no longer holds the weights back
 _LEAST_PIVOT = 1e-11
 
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
 
 def _best_length(gaps: ndarray, moves: ndarray, slope: float, bend: float) -> float:
-    """Minimise Σ max(0, gaps − t·moves)² / 2 + slope·t + bend·t² / 2, which is quadratic in pieces."""
+    """Minimise Σ max(0, gaps − t·moves)² / 2 + slope·t + bend·t² / 2."""
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(100):
         active = moves * (gaps > length * moves)
@@ -66,7 +66,7 @@ class _Gram:
         if factor.lower.diagonal().min() ** 2 > _LEAST_PIVOT:
             return factor
         stacked = np.r_[self._rows.dense[members], ridge**0.5 * np.eye(len(sizes))] * factor.units
-        return factor._replace(lower=np.ascontiguousarray(np.linalg.qr(stacked, "r").T))
+        return factor._replace(lower=np.ascontiguousarray(np.transpose(np.linalg.qr(stacked, "r"))))
 
 
 def search(vectors: ndarray, weights: ndarray, ridge: float) -> Iterator[Outcome]:

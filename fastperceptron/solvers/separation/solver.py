@@ -33,7 +33,7 @@ _LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long 
 
 
 def _set_size(dataset: Dataset, n_rows: int, n_classes: int) -> int:
-    wanted, room = max(2**13, 24 * dataset.width * (n_classes - 1)), dataset.rows_in_room
+    wanted, room = max(2**14, 24 * dataset.width * (n_classes - 1)), dataset.rows_in_room
     return n_rows if n_rows <= min(2 * wanted, room) else min(wanted, room // 2)
 
 
@@ -73,7 +73,7 @@ class Search:
     def raw(self, weights: ndarray) -> ndarray:
         return self.scaling.to_raw(as_outputs(weights[self.classes] if self.pair else weights))
 
-    def _report(self, weights: ndarray, mistakes: int, verdict: str | None = None) -> Report:
+    def _report(self, weights: ndarray, mistakes: int | None, verdict: str | None = None) -> Report:
         if not self.pair:
             self.state = self.state._replace(weights=weights)
         return Report(self.state, {"mistakes": None if self.pair else mistakes}, verdict)
@@ -83,7 +83,8 @@ class Search:
 
     def epochs(self, weights: ndarray, most: int) -> Steps[Rule]:
         """Run the rule over all the rows, while its mistakes fall."""
-        rule, form, counts = self._rule(weights), RowForm(self.scaling, per_sample=False), []
+        rule, form = self._rule(weights), RowForm(self.scaling, per_sample=False)
+        counts: list[int] = []
         rule.steps = rule.steps._replace(
             rate=rule.steps.rate * self.dataset.counted_rows / self.dataset.total_weight
         )
@@ -124,7 +125,7 @@ class Search:
         return None
 
     def _cycle(self, working: WorkingSet, rule: Rule, preferred: ndarray) -> Steps[Answer]:
-        """Too many weights to decide exactly: run the rule while it gains, and seek few conflicts."""
+        """With too many weights to decide, run the rule while it gains, and seek few conflicts."""
         rounds, before = 4, working.block.rows.count
         while fewest := working.cycle(rule, rounds):
             if fewest > min(0.5 * before, 0.02 * working.block.rows.count):
@@ -147,8 +148,8 @@ class Search:
             if witness := working.repeats():
                 return Answer(weights, False, witness)
             return (yield from self._cycle(working, rule, weights))
-        # On wide rows, the rule gets a part of the time that deciding would take.
-        if (rounds := working.block.rows.width // 100) and not working.cycle(rule, rounds):
+        # The rule gets a part of the time that deciding would take.
+        if not working.cycle(rule, rounds := working.block.rows.width // 100):
             return Answer(working.nearest_separator(weights, rule.current), True)
         weights = rule.average if rounds else weights
         if len(self.classes) > 2 and (

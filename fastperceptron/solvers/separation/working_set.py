@@ -103,14 +103,14 @@ class WorkingSet:
         return fewest
 
     def nearest_separator(self, preferred: ndarray, separator: ndarray) -> ndarray:
-        """Move from weights that generalise well towards those that separate, as little as will do."""
+        """Move as little as will do from weights that generalise towards those that separate."""
         for share in (0.25, 0.5, 0.75):
             if self.leads(mix := (1 - share) * preferred + share * separator)[0].min() > 1e-3:
                 return mix
         return separator
 
     def repeats(self) -> Witness | None:
-        """Return two equal rows of different classes. Equal rows get equal scores from any weights."""
+        """Return two equal rows of different classes, found by their score under random weights."""
         block = self.picked.block
         hashes = self.block.rows.scores(self.rng.random((1, block.rows.width + 1)))[0]
         order = np.argsort(hashes)
