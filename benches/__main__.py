@@ -71,8 +71,8 @@ def main():
     args, pytest_options = parser.parse_known_args()
     if args.data:
         os.environ[hard.FOLDER] = os.path.abspath(args.data)
-    elif args.set == "real" and not args.again:
-        parser.error("the real set needs --data; docs/performance.md lists its files")
+    elif args.set in ("real", "pairs") and not args.again:
+        parser.error("this set needs --data; docs/performance.md lists its files")
     RESULTS.mkdir(exist_ok=True)
     if args.save:
         return baseline.save(RESULTS / args.save)

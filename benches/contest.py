@@ -7,7 +7,15 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 OURS = "fastperceptron"
 LIMIT = "reading alone"  # the contender that shows what memory or the decoder can deliver
-SCALES = {"full": 1.0, "quick": 0.1, "sweep": 1.0, "wide": 1.0, "real": 1.0, "long": 1.0}
+SCALES = {
+    "full": 1.0,
+    "quick": 0.1,
+    "sweep": 1.0,
+    "wide": 1.0,
+    "real": 1.0,
+    "pairs": 1.0,
+    "long": 1.0,
+}
 UNTIMED_SCALE = 0.01
 
 

@@ -87,10 +87,9 @@ SOLVERS = {
     ),
     "gd": Solver(
         partial(fp.LogisticPerceptron, solver="gd", C=1),
-        _logistic_peer((1e-2, 3e-3, *TOLERANCES[:3])),
+        {},
         excess,
         0.01,
-        is_matched=True,
     ),
     "rosenblatt": Solver(
         partial(fp.Perceptron, solver="rosenblatt", max_iter=5),

@@ -244,7 +244,7 @@ CASES = [
     from_frame("flights", hard.flights("arr_delay"), REAL, True),
     logistic("MNIST", hard.mnist, REAL, _smooth("newton-cg", (1e-7,), 5, default=True)),
     perceptron("MNIST", hard.mnist, REAL, 3, 0.925),
-    verdicts("MNIST's 45 pairs", hard.mnist, REAL, _HARD_DIGITS),
+    verdicts("MNIST's 45 pairs", hard.mnist, ("pairs",), _HARD_DIGITS),
     *_embedding_cases("power-law embeddings", hard.embeddings, MADE, 0.9),
     *_text_cases("Zipf words", hard.words, hard.two_classes(hard.words), MADE, 0.85),
     from_frame("nested categories", hard.nested(False), MADE, False),

@@ -261,15 +261,20 @@ class Rows:
         dense = Rows(self.dense, None, self.count, self.n_dense)
         return dense.weighted_sum(weights if len(weights) else np.ones(self.count))
 
-    def to_matrix(self, columns: ndarray | None = None) -> ndarray:
-        """Expand rows that `take` made to float64. `columns` must begin with the dense ones."""
+    def to_matrix(self) -> ndarray:
+        """Expand rows that `take` made to float64."""
         if self.sparse is None:
             return np.asarray(self.dense, np.float64)
-        entries = to_scipy(self.sparse, self.width)
-        matrix = (entries if columns is None else entries[:, columns]).toarray()
+        matrix = to_scipy(self.sparse, self.width).toarray()
         if self.dense is not None:
             matrix[:, : self.n_dense] = self.dense
         return matrix
+
+    def used_matrix(self) -> ndarray:
+        """Like `to_matrix`, without the sparse columns that are empty."""
+        if self.sparse is None:
+            return self.to_matrix()
+        return self.select(np.union1d(np.arange(self.n_dense + 1), self.sparse.indices)).to_matrix()
 
     def first_non_finite(self) -> tuple[int, int, float] | None:
         """Return the row, feature and value of the first NaN or inf."""

@@ -9,7 +9,6 @@ from numpy import ndarray
 from ...simd.sums import add_then_inner, inner
 from .local import Local, Point
 
-_HISTORY_BYTES = 2**27
 _MOST_PAIRS = 10
 _INHERITED_PAIRS = 4  # by a new preconditioner
 
@@ -24,7 +23,7 @@ class Preconditioner(Protocol):
 class QuasiNewton:
     def __init__(self, local: Local, preconditioner: Preconditioner) -> None:
         self.local, self.preconditioner, self.flat = local, preconditioner, preconditioner.flat
-        count = min(max(_HISTORY_BYTES // (16 * local.free.size), 3), _MOST_PAIRS)
+        count = min(max(local.problem.dataset.room // (2 * local.free.size), 3), _MOST_PAIRS)
         self._pairs: deque[tuple[ndarray, ndarray, float]] = deque(maxlen=count)
         self._constant = np.flatnonzero(local.is_constant[:-1] & (local.raw_diagonal[:-1] > 0))
 

@@ -11,7 +11,9 @@ from .witness import constraints, is_witness, reduce_support
 from .working_set import Answer, WorkingSet
 
 MAX_EXACT_SIZE = 1025  # weights, or rows where those are fewer
+_FIRST_RIDGE = 0.01  # as a share of the usual ‖x‖²
 _MOST_ROUNDS = 200
+_LEAST_CHOSEN = 100  # constraints, whose work is less than that of another round
 _MOST_TRIES = 4  # at a witness, in one round, each of which takes the cube of the size
 _LONG = 1000  # times the usual length
 _LEAST_RESIDUAL = 1e-6  # as a share of the largest. Smaller ones vanish with the ridge
@@ -123,10 +125,8 @@ class _Constraints:
         few, shares = reduce_support(vectors[support], residuals[support])
         rivals, picks = np.divmod(chosen[support[few]], len(self.targets))
         raw, signs = self.working.picked.block.rows.take(picks), self._signs(picks, rivals)
-        if raw.sparse is not None:
-            raw = raw.select(np.union1d(np.arange(raw.n_dense + 1), raw.sparse.indices))
         if not is_witness(
-            raw.to_matrix(), signs, shares * self.factors[picks], self.working.fit_intercept
+            raw.used_matrix(), signs, shares * self.factors[picks], self.working.fit_intercept
         ):
             return None
         met = self.classes[np.union1d(self.targets[picks], rivals)]
@@ -136,12 +136,12 @@ class _Constraints:
 
     def decide(self, weights: ndarray) -> Answer:
         """Solve for the constraints that matter, and add those that the solution breaks."""
-        compact, ridge = self._compact(weights), self.working.scaling.mean_norm
+        compact, ridge = self._compact(weights), self.working.scaling.mean_norm * _FIRST_RIDGE
         margins, size = self._margins(weights), len(compact)
         real = np.flatnonzero(margins < np.inf)
-        count = min(2 * size + 16, len(real))
+        count = min(2 * size + _LEAST_CHOSEN, len(real))
         # Noise shows in a few rows drawn at random.
-        chosen = self.working.rng.choice(real, count // 2, replace=False)
+        chosen = self.working.rng.choice(real, min(size + 8, len(real)))
         for _ in range(_MOST_ROUNDS):
             chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
             vectors, found = self._vectors(*np.divmod(chosen, len(self.targets))[::-1]), None

@@ -55,9 +55,12 @@ class _Gram:
         return self._rows.take(picks).gram(np.ones(len(picks)))[:-1, :-1]
 
     def factor(self, members: ndarray, ridge: float) -> Cholesky:
-        self._matrix += (added := self._of(members & ~self._members))
-        self._matrix -= self._of(self._members & ~members)
-        self._members, self._summed = members, self._summed + added.diagonal()
+        if (entering := members & ~self._members).any():
+            self._matrix += (added := self._of(entering))
+            self._summed += added.diagonal()
+        if (leaving := self._members & ~members).any():
+            self._matrix -= self._of(leaving)
+        self._members = members
         if (self._summed > 1e5 * (self._matrix.diagonal() + 1e3 * ridge)).any():  # it has cancelled
             self._matrix = self._of(members)
             self._summed = self._matrix.diagonal().copy()

@@ -115,6 +115,7 @@ class Search:
                 break
             self.tried.add(pair)
             if reads_all:
+                self.state = self.state._replace(weights=self.raw(weights))
                 answer = yield from Search(self.settings, self.dataset, self.state, pair).run()
             elif can_decide(part := working.part(np.flatnonzero(np.isin(targets, pair))), 2):
                 answer = decide(part, weights, np.array(pair))
@@ -148,10 +149,11 @@ class Search:
             if witness := working.repeats():
                 return Answer(weights, False, witness)
             return (yield from self._cycle(working, rule, weights))
-        # The rule gets a part of the time that deciding would take.
-        if not working.cycle(rule, rounds := working.block.rows.width // 100):
-            return Answer(working.nearest_separator(weights, rule.current), True)
-        weights = rule.average if rounds else weights
+        # On wide rows, the rule gets a part of the time that deciding would take.
+        if rounds := working.block.rows.width // 100:
+            if not working.cycle(rule, rounds):
+                return Answer(working.nearest_separator(weights, rule.current), True)
+            weights = rule.average
         if len(self.classes) > 2 and (
             witness := (yield from self._pair_witness(working, weights, False))
         ):
@@ -188,7 +190,7 @@ class Search:
             rule = yield from self.epochs(weights, _MOST_EPOCHS)
             answer = Answer(rule.current, True)
         else:
-            working.warm_up(rule := self._rule(weights), _EPOCHS if self.is_whole else 2)
+            working.warm_up(rule := self._rule(weights), _EPOCHS if self.is_whole else 1)
             weights = rule.average
             self.average = weights if self.is_whole else None
             answer = yield from self._settle(working, rule, weights)
@@ -229,8 +231,12 @@ def _among_suspects(working: WorkingSet, weights: ndarray, pair: tuple[int, ...]
 def _renewed(working: WorkingSet, weights: ndarray, near: list[Picked], room: int) -> Picked:
     """Old members stay while there is room, or the weights would swing back to old mistakes."""
     keep = max(room - sum(len(part.numbers) for part in near), room // 2)
-    near = [working.picked.take(np.argsort(working.leads(weights)[0])[:keep]), *near]
-    return join_picked([Picked(block._replace(weights=EMPTY), rows) for block, rows in near])
+    old = working.picked
+    if len(old.numbers) > keep:
+        old = old.take(np.argpartition(working.leads(weights)[0], keep)[:keep])
+    return join_picked(
+        [Picked(block._replace(weights=EMPTY), rows) for block, rows in [old, *near]]
+    )
 
 
 def _good_model(search: Search) -> Steps[ndarray]:

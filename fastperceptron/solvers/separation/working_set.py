@@ -118,7 +118,7 @@ class WorkingSet:
         if not clashes.any():
             return None
         two = block.take(picks := order[clashes.argmax() :][:2])
-        if np.not_equal(*two.rows.to_matrix()).any():
+        if np.not_equal(*two.rows.used_matrix()).any():
             return None
         return Witness(np.sort(self.picked.numbers[picks]), int(two.targets.max()))
 
@@ -129,9 +129,10 @@ class WorkingSet:
         rows = self.block.rows
         is_used = np.zeros(rows.width, bool)
         if rows.dense is not None:
-            is_used[: rows.n_dense] = rows.dense.any(axis=0)
-            if self.fit_intercept:
-                is_used[: rows.n_dense] = (rows.dense != rows.dense[0]).any(axis=0)
+            idle = rows.dense[0] * self.fit_intercept
+            for part in (rows.dense[:64], rows.dense):  # most data shows all its columns at once
+                if not is_used[: rows.n_dense].all():
+                    is_used[: rows.n_dense] = (part != idle).any(axis=0)
         if rows.sparse is not None:
             is_used[rows.sparse.indices] = True
         is_used[0] = True
