@@ -4,6 +4,7 @@ All classes share one whitening of the features. Along its leading axes, each cl
 its own, from the rows that it is unsure of. Along the others it has only its total curvature.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,13 @@ class _Whitening:
 
     def __init__(self, local: Local) -> None:
         assert local.sample
-        self.local, ridge, free = local, local.problem.ridge, local.free[:, :1]
+        self.local = replace(local, sample=None)  # which would outlive its use
+        ridge, free = local.problem.ridge, local.free[:, :1]
 
         def mean(block: Block) -> Hessians:
-            return Hessians(local.curvature.of(block).diagonal.mean(axis=0)[None], None)
+            pieces = score_pieces(block, local.problem.outputs)
+            means = [local.curvature.of(piece).diagonal.mean(axis=0) for piece in pieces]
+            return Hessians(np.concatenate(means)[None], None)
 
         inverse = Hessian(
             local.sample, mean, local.centring, ridge, local.raw_diagonal, free
@@ -91,15 +95,17 @@ class Axes:
         outputs, threads = local.problem.outputs, local.sample.threads
         leading = np.asfortranarray(self.whitening.raw_axes[:, :rank].T)
 
-        def project(piece: Block) -> tuple[ndarray, ndarray]:
-            return piece.rows.scores(leading).T, local.curvature.of(piece).diagonal.astype("f")
-
-        parts = list(
-            map_in_order(project, score_pieces(local.sample.block, 2 * (outputs + rank)), threads)
-        )
         projected = np.empty((local.sample.n_rows, rank))
-        rows = Rows.of_matrix(np.concatenate([part[0] for part in parts], out=projected))
-        curvatures = np.concatenate([part[1] for part in parts], axis=1)
+        curvatures = np.empty((outputs, len(projected)), np.float32)
+
+        def project(piece: Block) -> None:
+            own = slice(piece.first_row, piece.first_row + piece.rows.count)
+            projected[own] = piece.rows.scores(leading).T
+            curvatures[:, own] = local.curvature.of(piece).diagonal
+
+        pieces = score_pieces(local.sample.block._replace(first_row=0), 2 * (outputs + rank))
+        list(map_in_order(project, pieces, threads))
+        rows = Rows.of_matrix(projected)
         totals = curvatures.sum(axis=1, dtype=float)
         shared, lowers = (
             self._shared(totals)[:rank] - ridge[:, None],

@@ -135,7 +135,7 @@ class Modeller:
     def rebuild(self, here: Point) -> None:
         """The pass at `here` must have carried a probe."""
         dataset, found = self.problem.dataset, here.found.probed
-        sample = dataset.of_block(found["sample"].joined()) if "sample" in found else dataset
+        sample = dataset.of_block(found.pop("sample").joined()) if "sample" in found else dataset
         curvature = Curvature(self.problem.objective.loss, here.weights)
         moments = found["moments"] if "moments" in found else sample.map(curvature.moments)
         trusts = self.strategy.is_whole_hessian

@@ -37,6 +37,10 @@ def _set_size(dataset: Dataset, n_rows: int, n_classes: int) -> int:
     return n_rows if n_rows <= min(2 * wanted, room) else min(wanted, room // 2)
 
 
+def _is_falling(mistakes: list[int]) -> bool:
+    return len(mistakes) < _EPOCHS or 0 < mistakes[-1] <= max(0.8 * mistakes[-4], 5)
+
+
 class Search:
     """For all the classes, or for a witness between a pair of them."""
 
@@ -88,9 +92,7 @@ class Search:
         rule.steps = rule.steps._replace(
             rate=rule.steps.rate * self.dataset.counted_rows / self.dataset.total_weight
         )
-        while len(counts) < most and not (
-            len(counts) > 4 and not 0 < counts[-1] <= max(0.8 * counts[-4], 5)
-        ):
+        while len(counts) < most and _is_falling(counts):
             counts.append((yield Epoch(rule.cycle, form, subseed(self.settings.seed, len(counts)))))
             self._count(rule)
             average = rule.average
