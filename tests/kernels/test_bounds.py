@@ -47,11 +47,13 @@ def test_every_kernel_stays_within_its_arrays(tmp_path, rng):
     fp.LogisticPerceptron(l1_ratio=1, C=30).fit(wide, y), fp.LogisticPerceptron().fit(wide, y)
     fp.LogisticPerceptron().fit(*noisy(901, 139, classes=21))
     fp.LogisticPerceptron().fit(table, y).predict(table)
-    levels = {name: rng.integers(900, size=5001).astype(str) for name in "ab"}
+    levels = {name: [f"v{k}" for k in rng.integers(900, size=5001)] for name in "ab"}
     levels |= {"c": rng.choice(list("pqr"), 5001), "x": rng.random(5001)}
     fp.PerceptronRegressor().fit(pa.table(levels), rng.random(5001))
     fp.LogisticPerceptron(hash_bits=4).fit(table, two).evaluate(table, two)
     fp.LogisticPerceptron().fit(*noisy(70_001, 3))
+    fp.LogisticPerceptron(solver="gd", max_iter=1).fit(*noisy(70_001, 3))
+    fp.Perceptron(solver="rosenblatt", max_iter=2, average=True).fit(X, two)
     fp.PerceptronRegressor().fit(X, X[:, 0] ** 2)
     fp.Perceptron().fit(X, two), fp.Perceptron().fit(X, X[:, 0] > 0)
     fp.Perceptron().fit(np.c_[X, X], y), fp.Perceptron().fit(wide, y).partial_fit(wide, y)

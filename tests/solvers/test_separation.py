@@ -196,12 +196,12 @@ def test_few_conflicts_at_any_width(classes, conflict, rng):
 )
 def test_held_out_accuracy_on_real_data(load):
     X, y = load(return_X_y=True)
-    folds = model_selection.KFold(5, shuffle=True, random_state=0)
+    folds = model_selection.RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)
     theirs = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Perceptron())
     ours, theirs = (
         model_selection.cross_val_score(m, X, y, cv=folds).mean() for m in (fp.Perceptron(), theirs)
     )
-    assert ours > theirs - 0.015  # two of the 178 wines
+    assert ours > theirs - 0.01
 
 
 def test_partial_fit_learns_a_middle_class(rng):
@@ -210,6 +210,14 @@ def test_partial_fit_learns_a_middle_class(rng):
     for rows in np.split(np.arange(20_000), 100):
         model.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
     assert model.score(X, y) > 0.97
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_partial_fit_builds_on_a_fit(classes):
+    X, y = noisy(6000, 200, classes)
+    model = fp.Perceptron().fit(X[:3000], y[:3000])
+    before = model.score(X[4000:], y[4000:])
+    assert model.partial_fit(X[3000:4000], y[3000:4000]).score(X[4000:], y[4000:]) > before - 0.02
 
 
 def test_a_callback_sees_the_line_move():

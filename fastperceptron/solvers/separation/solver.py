@@ -1,5 +1,6 @@
 """Settle the rows nearest the boundary, and scan all to check."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -74,8 +75,15 @@ class Search:
             weights, self.dataset.n_dense, rule_steps(self.scaling, self.settings.fit_intercept)
         )
 
+    @property
+    def _unit(self) -> float:
+        """A margin of 1 as the model has it: the size at which `partial_fit`'s steps fit in."""
+        return 2.0 ** round(math.log2(self.scaling.mean_norm))
+
     def raw(self, weights: ndarray) -> ndarray:
-        return self.scaling.to_raw(as_outputs(weights[self.classes] if self.pair else weights))
+        raw = self.scaling.to_raw(as_outputs(weights[self.classes] if self.pair else weights))
+        raw *= self._unit
+        return raw
 
     def _report(self, weights: ndarray, mistakes: int | None, verdict: str | None = None) -> Report:
         if not self.pair:
@@ -177,7 +185,10 @@ class Search:
         rank = min(max(self.size**2 // self.n_rows, 8), len(margins) - 1)
         share = min(2 * self.size, self.dataset.rows_in_room // 2) / self.n_rows
         return Scanner(
-            self.raw(weights), max(np.partition(margins, rank)[rank], 0.0), share, self.pair
+            self.raw(weights),
+            self._unit * max(np.partition(margins, rank)[rank], 0.0),
+            share,
+            self.pair,
         )
 
     def run(self) -> Steps[Answer]:
@@ -186,7 +197,9 @@ class Search:
         working = sampled = self._working_set(picked, 0)
         weights = np.zeros((len(dataset.tally.classes), dataset.width + 1), order="F")
         if not self.pair and self.state.weights.any():
-            weights[-len(self.state.weights) :] = self.scaling.from_raw(self.state.weights)
+            weights[-len(self.state.weights) :] = (
+                self.scaling.from_raw(self.state.weights) / self._unit
+            )
         is_too_wide = not self.is_whole and self.size < 4 * dataset.width > 4 * MAX_EXACT_SIZE
         if is_too_wide and not self.pair and isinstance(dataset.executor, Reader):
             rule = yield from self.epochs(weights, _MOST_EPOCHS)
