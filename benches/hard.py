@@ -91,7 +91,7 @@ def nested(is_numeric):
     """Trips by carrier, with vehicles and services nested in it, and routes over the services."""
 
     def make(scale, _):
-        rng, n = np.random.default_rng(4), rows(300_000, scale)
+        rng, n = np.random.default_rng(4), max(rows(300_000, scale), 100_000)
         carrier = (16 * rng.random(n) ** 2).astype(int)
         vehicle, service = (carrier * k + (k * rng.random(n) ** 2).astype(int) for k in (250, 350))
         codes = {"carrier": carrier, "vehicle": vehicle, "service": service, "route": service % 223}
