@@ -44,7 +44,6 @@ class Case:
     sets: tuple[str, ...] = ("full",)
     rounds: int = 5
     peer_rounds: int = 2
-    is_matched: bool = False  # a peer must do as well as we did, not just meet the bound
     any_target: bool = False  # meeting one of its peers' targets is enough
 
 

@@ -34,7 +34,7 @@ class Stage:
             made = case.data(self.scale, folder)
             if inspect.isgenerator(made):
                 made = self.cleanup.enter_context(contextmanager(lambda: made)())
-            self.case, self.data, self.our_error = case, made, case.bound
+            self.case, self.data = case, made
         return self.data
 
 
@@ -87,7 +87,7 @@ def test_case(benchmark, stage, case, contender, pytestconfig):
     if peer and peer.needs and not importlib.util.find_spec(peer.needs):
         pytest.skip(f"{peer.needs} is not installed")
     data, record = stage.data_for(case), benchmark.extra_info
-    bound = stage.our_error if peer and case.is_matched else case.bound
+    bound = case.bound
     benchmark.group, seconds = case.name, _FILL_SECONDS.get(pytestconfig.getoption("--set"), 1.0)
     record.update(contender=contender, any_target=case.any_target)
     if contender == OURS:
@@ -115,6 +115,4 @@ def test_case(benchmark, stage, case, contender, pytestconfig):
         record["peak_mb"] = result["peak_mb"]
     record["error"] = float(case.error(data, result)) if contender == OURS or peer.judged else None
     record["good"] = record["error"] is None or record["error"] <= bound
-    if not peer:
-        stage.our_error = record["error"]
     assert record["good"] or peer, f"the error is {record['error']}, above {case.bound}"

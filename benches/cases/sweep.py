@@ -61,7 +61,6 @@ class Solver(NamedTuple):
     error: Callable
     bound: float
     data: Callable = logistic
-    is_matched: bool = False
 
 
 SOLVERS = {
@@ -135,7 +134,6 @@ def fit(name, n, d, container):
         solver.peers | newton | reading_alone(held),
         solver.error,
         solver.bound,
-        is_matched=solver.is_matched,
         **_rounds(n, d),
     )
 
