@@ -37,6 +37,17 @@ def lstsq_residual(X, y):
     return ((design @ np.linalg.lstsq(design, y, rcond=1e-15)[0] - y) ** 2).sum()
 
 
+@pytest.mark.parametrize("gap", [1e-6, 1e-8])
+def test_columns_that_nearly_repeat_among_too_many_for_a_matrix(gap, rng):
+    others = sp.random_array((30_000, 5000), density=0.004, rng=rng, format="csr")
+    a, b, noise = rng.normal(size=(3, 30_000))
+    y = others @ rng.normal(size=5000) + a + b + noise
+    hidden, plain = (sp.hstack([others, np.c_[a, last]], "csr") for last in (a + gap * b, b))
+    model, best = (fp.PerceptronRegressor().fit(X, y) for X in (hidden, plain))
+    assert model.stop_reason_ == "optimum"
+    assert model.score(hidden, y) == pytest.approx(best.score(plain, y), abs=1e-8)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_against_an_independent_solver(seed):
     problem = hard_problem(seed)

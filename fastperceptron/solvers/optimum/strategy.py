@@ -96,7 +96,8 @@ STRATEGIES = {
         Strategy("axes", axes.Axes, _axes_rows, 1e-2, 8, 0.2),
         Strategy("levels", levels.Levels, _levels_rows, 1e-2, 8, 0.2),
         Strategy("linked levels", levels.LinkedLevels, lambda problem: math.inf, 1e-3, 8, 0.2),
-        Strategy("diagonal", Diagonal, lambda problem: 0, 1e-5, 8, 0.2),
+        # A diagonal overrates the curvature between columns that nearly repeat, by any factor.
+        Strategy("diagonal", Diagonal, lambda problem: 0, 1e-15, 8, 0.2),
         Strategy("working set", None, lambda problem: 0, 0.05, 3, 0.2),
         Strategy("sweeps", None, lambda problem: 0, 1e-3, 3, 0.2),
     )
