@@ -7,14 +7,13 @@ import numpy as np
 from numpy import ndarray
 
 from . import functions
-from .data.block import Block
 from .data.reader import Reader
 from .errors import DataError, import_extra
 from .estimators.base import Estimator
 from .features.targets import Targets
 from .model.linear import winners
-from .model.predict import for_each_score, open_for_scoring
-from .model.summary import largest_weights
+from .model.predict import Scored, for_each_score, open_for_scoring
+from .model.summary import largest_effects, largest_weights
 from .names import Names, printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -47,7 +46,8 @@ def _sample_points(
     selectors[range(len(features)), features] = 1
     weights = np.vstack([selectors, fitted.scoring_weights])
 
-    def lottery(batch: Any, block: Block, scores: ndarray) -> ndarray:
+    def lottery(scored: Scored) -> ndarray:
+        block, scores = scored.block, scored.scores
         tickets = np.random.default_rng(block.first_row).random(block.rows.count)
         if witness is not None:
             tickets[np.isin(block.first_row + np.arange(len(tickets)), witness)] = -1
@@ -176,17 +176,46 @@ def history(model: Estimator, *, ax: Any = None) -> Any:
 
 
 def coefficients(model: Estimator, *, top: int = 20, ax: Any = None) -> Any:
-    """Plot the `top` largest weights by name."""
-    found = largest_weights(model._fitted, top)[::-1]
-    weights = [entry["weight"] for entry in found]
-    names = [
-        _label(e["name"]) + (f" → {_label(e['class'])}" if "class" in e else "") for e in found
-    ]
-    ax = _axes(ax)
-    ax.barh(range(len(found)), weights, color=[_COLOURS[weight > 0] for weight in weights])
-    ax.set_yticks(range(len(found)), names)
+    """Plot the `top` columns by their effect, or with no record of training, by their weight."""
+    if (effects := largest_effects(model._fitted, top)) is None:
+        found = largest_weights(model._fitted, top)
+        names = [
+            _label(w["name"]) + (f" → {_label(w['class'])}" if "class" in w else "") for w in found
+        ]
+        sizes = signs = [w["weight"] for w in found]
+        titles = {"xlabel": "weight, in the column's own units", "title": "Largest weights"}
+    else:
+        names, sizes = [_label(e["column"]) for e in effects], [e["effect"] for e in effects]
+        signs = [e["weights"][0]["weight"] if len(e["weights"]) == 1 else None for e in effects]
+        titles = {
+            "xlabel": "standard deviation of its share of the score",
+            "title": "Largest effects",
+        }
+    ax, meanings = _axes(ax), ("lowers the score", "raises it", "depends on the value")
+    kinds = [2 if sign is None else int(sign > 0) for sign in signs]
+    bars = ax.barh(range(len(names))[::-1], sizes, color=[_COLOURS[kind] for kind in kinds])
+    ax.set_yticks(range(len(names))[::-1], names)
+    shown = sorted(set(kinds))
+    ax.legend([bars[kinds.index(k)] for k in shown], [meanings[k] for k in shown], frameon=False)
     ax.axvline(0, color="#222222", linewidth=0.8)
-    ax.set(xlabel="weight, in the column's own units", title="Largest weights")
+    ax.set(**titles)
+    return ax
+
+
+def validation(model: Estimator, *, ax: Any = None) -> Any:
+    """Plot the held-out loss against C, with one standard error either way."""
+    if (found := model._fitted.selection) is None:
+        raise DataError('the model did not choose its penalty: fit it with C="auto" or a list')
+    strengths, losses, errors = np.array(found)[:, found.strengths.argsort()]
+    ax, is_finite = _axes(ax), np.isfinite(strengths)
+    shown = strengths[is_finite], losses[is_finite], errors[is_finite]
+    ax.errorbar(*shown, color=_COLOURS[0], marker="o", capsize=3)
+    for loss in losses[~is_finite][:1]:
+        ax.axhline(loss, color=_COLOURS[2], linestyle=":", label="no penalty")
+    if found.best < np.inf:
+        ax.axvline(found.best, color=_COLOURS[1], linestyle="--", label=f"C = {found.best:g}")
+    ax.set(xscale="log", xlabel="C", ylabel="held-out loss", title="Choosing the penalty")
+    ax.legend(frameon=False)
     return ax
 
 

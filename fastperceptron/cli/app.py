@@ -3,7 +3,6 @@
 import sys
 import time
 import warnings
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,8 +10,10 @@ from typer import Argument, Option
 
 import fastperceptron as fp
 
-from ..errors import ParameterError, import_extra
+from ..errors import ParameterError, import_extra, without_secrets
 from ..runtime.atomic import replacing
+from ..runtime.locations import file_name
+from ..sources.formats import ending
 from .options import (
     Jobs,
     Json,
@@ -58,7 +59,7 @@ def demo(rows: Rows = 10_000_000, features: Features = 16, as_json: Json = False
 
 @app.command()
 def generate(
-    path: Annotated[Path, Argument(help="The Parquet file to write.")],
+    path: Annotated[str, Argument(help="The Parquet file to write.")],
     rows: Rows = 1_000_000,
     features: Features = 32,
     margin: Annotated[float, Option(help="The least distance from the hyperplane.")] = 0.1,
@@ -76,7 +77,7 @@ def generate(
     }
     with progress("Writing", rows) as update:
         fp.write_separable(path, rows, features, progress=lambda n: update(advance=n), **options)
-    facts = {"rows": rows, "features": features, "output": str(path)}
+    facts = {"rows": rows, "features": features, "output": without_secrets(path)}
     report(facts, f"Wrote {rows:,} rows of {features} features.", as_json)
 
 
@@ -91,7 +92,7 @@ def _label(estimator: Any, given: str | None) -> str | None:
 def predict(
     model: ModelFile,
     sources: Sources,
-    output: Annotated[Path, Option("--output", "-o", help="A Parquet, CSV or Arrow file.")],
+    output: Annotated[str, Option("--output", "-o", help="A Parquet, CSV or Arrow file.")],
     keep: Annotated[list[str] | None, columns_option("Copy these beside the scores.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -103,7 +104,7 @@ def predict(
     with connected(scheduler) as client, progress("Scoring"):
         rows = estimator.predict_to(sources, output, keep=split_columns(keep), client=client)
     seconds = time.perf_counter() - started
-    facts = {"rows": rows, "seconds": seconds, "output": str(output)}
+    facts = {"rows": rows, "seconds": seconds, "output": without_secrets(output)}
     report(facts, f"Scored {rows:,} rows, at {per_second(rows / seconds)}.", as_json)
 
 
@@ -141,8 +142,8 @@ def inspect(
 
 @app.command()
 def plot(
-    output: Annotated[Path, Option("--output", "-o", help="A .png, .svg or .pdf file.")],
-    model: Annotated[Path | None, Argument(help="A file that train wrote.")] = None,
+    output: Annotated[str, Option("--output", "-o", help="A .png, .svg or .pdf file.")],
+    model: Annotated[str | None, Argument(help="A file that train wrote.")] = None,
     sources: Annotated[list[str] | None, Argument(help="Points, for the boundary.")] = None,
     kind: Annotated[
         PlotKind | None, Option(help="Default: boundary if there are points, else coefficients.")
@@ -172,8 +173,8 @@ def plot(
     else:
         getattr(fp.plot, kind)(fp.load(model), ax=ax)
     with replacing(output) as draft:
-        figure.savefig(draft, format=output.suffix[1:].lower() or "png", dpi=130)
-    report({"kind": kind, "output": str(output)}, f"Drew the {kind} plot.", as_json)
+        figure.savefig(draft, format=ending(file_name(output)) or "png", dpi=130)
+    report({"kind": kind, "output": without_secrets(output)}, f"Drew the {kind} plot.", as_json)
 
 
 def main(args: list[str] | None = None) -> None:

@@ -4,13 +4,13 @@ import enum
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..errors import import_extra
 from ..runtime.atomic import require_folder
+from ..runtime.locations import size_of
 from ..sources.guard import refuse_to_replace
 
 
@@ -30,7 +30,7 @@ class PlotKind(enum.StrEnum):
 Sources = Annotated[
     list[str], Argument(help="Parquet, Arrow or CSV files, folders, globs or URIs.")
 ]
-ModelFile = Annotated[Path, Argument(help="A file that train wrote.")]
+ModelFile = Annotated[str, Argument(help="A file that train wrote.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option("--jobs", help="Threads. Default: every core.")]
 MemoryLimit = Annotated[str, Option(help="Memory for decoded rows, such as 256MB.")]
@@ -54,13 +54,13 @@ def split_columns(given: list[str] | None) -> list[str] | None:
     return [name.replace(r"\,", ",") for text in given for name in re.split(r"(?<!\\),", text)]
 
 
-def check_output(output: Path, *inputs: str | Path) -> None:
+def check_output(output: str, *inputs: str) -> None:
     """Find out before the work, not after it, that the result has nowhere to go."""
     require_folder(output)
-    if output.expanduser().exists():
-        from ..sources.listing import local_paths
+    if size_of(output) is not None:
+        from ..sources.listing import addresses_in
 
-        refuse_to_replace(output, local_paths(inputs))
+        refuse_to_replace(output, addresses_in(inputs))
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """The train command."""
 
 import time
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import fastperceptron as fp
 
-from ..errors import ParameterError
+from ..errors import ParameterError, without_secrets
 from .options import (
     Jobs,
     Json,
@@ -42,7 +41,7 @@ def _build(model: ModelName, params: dict[str, Any]) -> Any:
 def train(
     sources: Sources,
     label: Annotated[str, Option(help="The column to predict.")],
-    output: Annotated[Path, Option("--output", "-o", help="Where to save the model.")],
+    output: Annotated[str, Option("--output", "-o", help="Where to save the model.")],
     model: Annotated[ModelName, Option(help="What to train.")] = ModelName.logistic,
     solver: Annotated[str, Option(help="auto, or a textbook rule: rosenblatt, gd, sgd.")] = "auto",
     features: Annotated[list[str] | None, columns_option("Use only these.")] = None,
@@ -70,9 +69,7 @@ def train(
     validation_fraction: Annotated[
         float | None, Option(help="The share held out for that.")
     ] = None,
-    checkpoint: Annotated[
-        Path | None, Option(help="Save here after each pass, and resume.")
-    ] = None,
+    checkpoint: Annotated[str | None, Option(help="Save here after each pass, and resume.")] = None,
     seed: Seed = 0,
     memory_limit: MemoryLimit = "1GB",
     jobs: Jobs = None,
@@ -111,5 +108,5 @@ def train(
         estimator.fit(sources, label, weight, validation=validation, callback=show, client=client)
     seconds = time.perf_counter() - started
     estimator.save(output)
-    facts = {**estimator.describe(), "seconds": seconds, "output": str(output)}
+    facts = {**estimator.describe(), "seconds": seconds, "output": without_secrets(output)}
     report(facts, f"{estimator.summary()}\n\nTrained in {seconds:.2f} s, and saved.", as_json)

@@ -17,11 +17,15 @@ class Block(NamedTuple):
     weights: ndarray  # empty: every row counts once
     first_row: int = 0
     own_bytes: int = 0  # memory that is ours, not the caller's
+    groups: ndarray | None = None  # for cross-validation: rows that share one share a fold
 
     def slice(self, start: int, stop: int) -> "Block":
         part = slice(start, stop)
         rows = self.rows.slice(start, stop)
-        return Block(rows, self.targets[part], self.weights[part], self.first_row + start)
+        groups = None if self.groups is None else self.groups[part]
+        return Block(
+            rows, self.targets[part], self.weights[part], self.first_row + start, 0, groups
+        )
 
     def pieces(self, size: int) -> Iterator["Block"]:
         if self.rows.count <= size:
@@ -37,7 +41,8 @@ class Block(NamedTuple):
 
     def _with_rows(self, rows: Rows, picks: ndarray) -> "Block":
         weights = self.weights.take(picks) if len(self.weights) else EMPTY
-        return Block(rows, self.targets.take(picks), weights)
+        groups = None if self.groups is None else self.groups.take(picks)
+        return Block(rows, self.targets.take(picks), weights, groups=groups)
 
     def in_row_order(self, scaling: Scaling | None = None) -> "Block":
         """Return the rows that count, each in one piece. Copies only if it must."""
@@ -59,8 +64,10 @@ def join_blocks(parts: Sequence[Block]) -> Block:
     """Join blocks that `take` made."""
     if len(parts) == 1:
         return parts[0]
+    groups = [part.groups for part in parts if part.groups is not None]
     return Block(
         join_rows([part.rows for part in parts]),
         np.concatenate([part.targets for part in parts]),
         np.concatenate([part.weights for part in parts]),
+        groups=np.concatenate(groups) if groups else None,
     )

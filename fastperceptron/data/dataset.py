@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy import ndarray
@@ -12,11 +12,13 @@ from ..errors import DataError
 from ..features.labels import Tally
 from ..features.schema import Schema
 from ..features.term import Section
-from ..runtime.threads import sum_in_order
+from ..runtime.threads import Totals, sum_in_order
 from ..sources.base import Batch
 from ..sources.matrix import MatrixSource
 from .block import Block
 from .encoder import Encoder
+from .moments import Moments, number_moments
+from .profile import Description
 from .reader import Executor, Reader
 from .survey import Survey
 
@@ -27,6 +29,11 @@ _SHARE_ENTRIES = 2**21
 _MOST_IN_ONE_BLOCK = 2**23  # entries. The sequential solvers may copy such a block whole
 _LEAST_ROOM, _MOST_ROOM = 2**22, 2**24
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Mask(Protocol):
+    def mask(self, block: Block) -> Block:
+        """Change what each row counts for."""
 
 
 class Holdout(NamedTuple):
@@ -43,8 +50,20 @@ class Holdout(NamedTuple):
         return block._replace(weights=block.full_weights() * kept)
 
 
-def _masked(holdout: Holdout, task: Callable[[Block], Result], block: Block) -> Result:
+def _masked(holdout: Mask, task: Callable[[Block], Result], block: Block) -> Result:
     return task(holdout.mask(block))
+
+
+def _without_factors(factors: ndarray | None, block: Block) -> Block:
+    if factors is None:
+        return block
+    return block._replace(
+        weights=block.weights / np.where(factors > 0, factors, 1).take(block.targets)
+    )
+
+
+def _number_moments(n_numeric: int, reweigh: Callable[[Block], Block], block: Block) -> Moments:
+    return number_moments(n_numeric, reweigh(block))
 
 
 def copied(block: Block) -> list[Block]:
@@ -59,7 +78,7 @@ def _one_block(survey: Survey, entries: float) -> Block | None:
     if not isinstance(reader, Reader) or entries > room:
         return None
     if isinstance(source, MatrixSource) and not (source.is_sparse or encoder.schema.lacks_means):
-        return encoder.encode(Batch(source.matrix, 0), source)[0]
+        return encoder.encode(Batch(source.matrix, 0), source).block
     blocks = (
         list(reader.blocks(encoder, reader.partitions[0])) if len(reader.partitions) == 1 else []
     )
@@ -80,7 +99,8 @@ class Dataset(NamedTuple):
     threads: int
     room: int  # entries that a solver may copy
     feature_name: Callable[[int], str]
-    holdout: Holdout | None = None
+    holdout: Mask | None = None
+    places: ndarray | None = None  # of its features among the model's, if it lacks some
 
     @classmethod
     def of(cls, survey: Survey) -> "Dataset":
@@ -166,12 +186,25 @@ class Dataset(NamedTuple):
         training = self._replace(tally=tally, holdout=Holdout(fraction, phase))
         return training, self._replace(holdout=Holdout(fraction, phase, keeps_held_out=True))
 
+    def unweighted_by_class(self) -> Callable[[Block], Block]:
+        """Return what takes `class_weight` out of a block's weights again."""
+        return partial(
+            _without_factors, self.encoder.targets and self.encoder.targets.class_factors
+        )
+
+    def moments_of_numbers(self) -> Moments:
+        """Measure the features that solvers may scale, by sample weight. This takes a pass."""
+        return self.map(partial(_number_moments, self.n_numeric, self.unweighted_by_class()))
+
+    def describe(self, weights: ndarray | None = None) -> Description:
+        """Only a matrix that has not been read yet costs a pass."""
+        if self.n_dense and self.block and self.encoder.schema.is_matrix:
+            return Description(self.moments_of_numbers(), Totals())
+        return self.executor.run(Reader.describe, self.encoder, weights)
+
     def with_means(self, schema: Schema) -> Schema:
-        """Add the means of the columns that had no nulls, which reading them has summed."""
-        if not schema.lacks_means:
-            return schema
-        sums = self.executor.run(Reader.dense_sums, self.encoder)
-        return schema.with_means(sums[:-1] / sums[-1])
+        """Add the means of the columns that had no nulls, which reading them has found."""
+        return schema.with_means(self.describe().moments.mean) if schema.lacks_means else schema
 
     def require_finite(self) -> None:
         """Raise for the first NaN or inf, by its place."""

@@ -1,6 +1,6 @@
 """Applying a schema to batches. Numeric columns with no nulls are not copied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +13,17 @@ from ..features.numeric import non_finite_problem
 from ..features.schema import Schema
 from ..features.targets import Targets
 from ..features.term import Features, Rules, Section
+from ..layouts.sparse import append_rows
 from ..layouts.storage import (
     COLUMN_KINDS,
     EMPTY,
     Sparse,
     as_columns,
     as_sparse,
-    from_scipy,
     in_row_order,
-    to_scipy,
 )
 from ..runtime.threads import Totals
-from ..sources.base import Batch, Source
+from ..sources.base import Batch, Source, even_ranges
 from ..sources.memory import columns_of
 from .block import Block
 from .rows import Rows
@@ -65,30 +64,36 @@ def _dense(parts: Sequence[Any], count: int, is_ours: bool) -> tuple[Any, list[A
     return as_columns(addresses, kinds, count) if kinds else None, owners, own_bytes
 
 
-def _sparse(schema: Schema, encoded: Sequence[Features], scores: bool) -> Sparse | None:
-    parts, slots, unseen = [], [], schema.width
-    for term, place, features in zip(schema.terms, schema.places, encoded, strict=True):
-        if term.section is Section.SPARSE:
-            starts, indices, values = features.sparse
-            parts.append(as_sparse(starts, indices + place.features.start, values))
-        elif term.section is Section.BUCKETS:
-            slots.append(
-                (features.by_code + place.features.start).astype("u4").take(features.codes)
-            )
-        elif term.section is Section.LEVELS:
-            positions = place.features.take(features.by_code).astype("u4")
-            # In training only a row of no weight can be unseen, and any feature will do for it.
-            positions[features.by_code < 0] = unseen if scores else place.features[0]
-            slots.append(positions.take(features.codes))
-            unseen += 1
-    if slots:
-        table = np.stack(slots, axis=1)
-        starts = np.arange(0, table.size + 1, len(slots), dtype=np.uint32)
-        parts.append(as_sparse(starts, table.ravel(), None))
-    if len(parts) <= 1:
-        return parts[0] if parts else None
-    matrices = [to_scipy(part, unseen) for part in parts]
-    return from_scipy(sum(matrices[1:], matrices[0]).sorted_indices())
+def _coded(slots: Sequence[ndarray]) -> Sparse:
+    """Make rows that have one feature from each array."""
+    table = np.stack(slots, axis=1)
+    return as_sparse(np.arange(0, table.size + 1, len(slots), dtype=np.uint32), table.ravel(), None)
+
+
+def _joined(parts: Sequence[tuple[Sparse, int]]) -> Sparse:
+    """Lay rows side by side. Each part comes with the position of its first feature."""
+    if len(parts) == 1:
+        entries, first = parts[0]
+        return (
+            as_sparse(entries.starts, entries.indices + first, entries.values) if first else entries
+        )
+    starts = np.zeros(len(parts[0][0].starts), np.uint32)
+    for entries, _ in parts:
+        starts += entries.starts
+    indices, values, ends = (
+        np.empty(starts[-1], np.uint32),
+        np.empty(starts[-1]),
+        starts[:-1].copy(),
+    )
+    for entries, first in parts:
+        append_rows(entries, first, ends, indices, values)
+    return as_sparse(starts, indices, values)
+
+
+class Encoded(NamedTuple):
+    block: Block
+    counts: Totals  # how many values of each column are "null" and "unseen"
+    features: Sequence[Features]  # of each term, unless the batch was a matrix
 
 
 class Encoder(NamedTuple):
@@ -100,61 +105,102 @@ class Encoder(NamedTuple):
     targets: Targets | None = None
     scores: bool = False  # give each category's unseen values a feature, after all the others
     kept: Sequence[str] = ()  # further columns for the batches to hold
+    profiled_share: float | None = None  # of the training rows; see `Profile`
 
     @property
     def columns(self) -> list[str]:
         labels = self.targets.columns if self.targets else []
         return list(dict.fromkeys([*self.spelling.values(), *labels, *self.kept]))
 
+    def pieces(self, batch: Batch, most_bytes: int) -> Iterator[Batch]:
+        """Cut a batch whose features would take far more room than it does."""
+        growing = [term for term in self.schema.terms if term.expansion]
+        if not growing or not isinstance(data := batch.data, pa.RecordBatch):
+            yield batch
+            return
+        columns = (data.column(self.spelling[term.column]) for term in growing)
+        size = sum(
+            t.expansion * arrays.decoded_bytes(c) for t, c in zip(growing, columns, strict=True)
+        )
+        for start, stop in even_ranges(len(data), int(len(data) * 2 * most_bytes / (size + 1)) + 1):
+            yield batch._replace(data=data[start:stop], first_row=batch.first_row + start)
+
     def _features(self, data: pa.RecordBatch) -> list[Features]:
         by_name, encoded = dict(zip(data.schema.names, data.columns, strict=True)), []
         for term in self.schema.terms:
-            name = self.spelling.get(term.column, term.column)
+            if (name := self.spelling.get(term.column, term.column)) in by_name:
+                array = by_name[name]
+            else:
+                array = arrays.side_by_side([by_name[self.spelling[own]] for own in term.inputs])
             try:
-                encoded.append(term.encode(by_name[name], self.rules))
+                encoded.append(term.encode(array, self.rules))
             except CellError as error:
                 raise error.in_column(name) from None
         return encoded
 
-    def _rows(self, batch: Batch) -> tuple[Rows, int, Totals]:
-        """Also returns the bytes that are ours, and the counts of null and unseen values."""
+    def _slots(self, position: int, features: Features) -> ndarray:
+        """Return the one feature that each row has of a term."""
+        schema = self.schema
+        term, own = schema.terms[position], schema.places[position].features
+        if term.section is Section.BUCKETS:
+            return (features.by_code + own.start).astype("u4").take(features.codes)
+        slots = own.take(features.by_code).astype("u4")
+        # In training only a row of no weight can be unseen, and any feature will do for it.
+        unseen = schema.width + schema.level_terms.index(term) if self.scores else own[0]
+        slots[features.by_code < 0] = unseen
+        return slots.take(features.codes)
+
+    def sparse_part(self, encoded: Mapping[int, Features]) -> Sparse | None:
+        """Join the features of some terms, given by their positions."""
+        places = self.schema.places
+        parts = [(f.sparse, places[k].features.start) for k, f in encoded.items() if f.sparse]
+        parts.sort(key=lambda part: part[1])
+        if slots := [self._slots(k, f) for k, f in encoded.items() if f.codes is not None]:
+            parts.append((_coded(slots), 0))
+        return _joined(parts) if parts else None
+
+    def _rows(self, batch: Batch) -> tuple[Rows, int, Sequence[Features]]:
+        """Also returns the bytes that are ours."""
         data, schema = batch.data, self.schema
         if isinstance(data, Sparse):
             rows = Rows(None, data, len(data.starts) - 1, schema.width)
-            return rows, _bytes_of(data) if batch.is_ours else 0, Totals()
+            return rows, _bytes_of(data) if batch.is_ours else 0, ()
         if isinstance(data, ndarray):
             fills = self.rules.nan_is_null and self.rules.seeks_nan
             if not (fills and len(schema.terms) == schema.width and arrays.has_nan(data)):
-                return Rows.of_matrix(data), 0, Totals()
+                return Rows.of_matrix(data), 0, ()
             data = columns_of(data, schema.columns)
-        encoded, counts = self._features(data), Totals()
+        encoded = self._features(data)
         parts = [features.dense for features in encoded if features.dense is not None]
         parts += [features.indicators for features in encoded if features.indicators is not None]
         dense, owners, own_bytes = _dense(parts, data.num_rows, batch.is_ours)
-        sparse = _sparse(schema, encoded, self.scores) if schema.width > schema.n_dense else None
-        for column, features in zip(schema.columns, encoded, strict=True):
-            if features.nulls or features.unseen:
-                counts.update(
-                    {(column, "null"): features.nulls, (column, "unseen"): features.unseen}
-                )
+        sparse = (
+            self.sparse_part(dict(enumerate(encoded))) if schema.width > schema.n_dense else None
+        )
         width = schema.width + len(schema.level_terms) * self.scores
         rows = Rows(dense, sparse, data.num_rows, width, owners)
-        return rows, own_bytes + _bytes_of(sparse), counts
+        return rows, own_bytes + _bytes_of(sparse), encoded
 
     def labels(self, data: Any, span: slice) -> tuple[ndarray, ndarray]:
         return self.targets.read(data, span) if self.targets else (EMPTY, EMPTY)
 
-    def encode(self, batch: Batch, source: Source) -> tuple[Block, Totals]:
-        """Also returns how many values of each column are "null" and "unseen"."""
+    def encode(self, batch: Batch, source: Source) -> Encoded:
         try:
-            rows, own_bytes, counts = self._rows(batch)
+            rows, own_bytes, encoded = self._rows(batch)
             span = slice(batch.first_row, batch.first_row + rows.count)
             targets, weights = self.labels(batch.data, span)
+            groups = self.targets.read_groups(batch.data) if self.targets else None
         except CellError as error:
             raise source.locate(error, batch.first_row) from None
         if self.targets and (self.targets.columns or self.targets.class_factors is not None):
-            own_bytes += targets.nbytes + weights.nbytes
-        return Block(rows, targets, weights, batch.first_row, own_bytes), counts
+            own_bytes += targets.nbytes + weights.nbytes + (0 if groups is None else groups.nbytes)
+        counts = Totals()
+        for term, features in zip(self.schema.terms, encoded, strict=False):
+            if features.nulls or features.unseen:
+                counts[term.column, "null"] = features.nulls
+                counts[term.column, "unseen"] = features.unseen
+        block = Block(rows, targets, weights, batch.first_row, own_bytes, groups)
+        return Encoded(block, counts, encoded)
 
     def require_finite(self, block: Block, source: Source) -> None:
         """Raise for the first NaN or inf in the block, by its place."""

@@ -1,19 +1,16 @@
 """Column statistics that merge, and the standard coordinates that follow from them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from ..errors import NonFiniteError
 from ..kernels.moments import choose_scaling, finish_moments, merge_moments
-from ..layouts import dense, sparse
+from ..layouts import columns, dense, sparse
 from .block import Block
-from .rows import Rows
 from .scaling import Scaling
-
-_PIECE_ENTRIES = 2**16
 
 
 class Moments(NamedTuple):
@@ -33,6 +30,10 @@ class Moments(NamedTuple):
     def deviation(self) -> ndarray:
         """Σ weight·(x − mean)²."""
         return self.table[2]
+
+    @property
+    def variance(self) -> ndarray:
+        return self.table[2] / self.weight
 
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
         if not (self.weight and other.weight):
@@ -76,11 +77,9 @@ def _add_parts(block: Block, first: int, weight: float, pivot: ndarray, sums: nd
     if rows.sparse is not None:
         _add_sparse(rows.sparse, block.weights, first, weight, pivot, sums)
     if d:
-        block = Block(Rows(rows.dense, None, rows.count, d), block.targets, block.weights)
-        pivot[:d] = block.rows.take(np.array([first])).dense[0]
-        for piece in block.pieces(max(_PIECE_ENTRIES // d, 128)):
-            piece = piece.in_row_order()
-            dense.add_moments(piece.rows.dense, piece.weights, pivot, sums)
+        pivot[:d] = rows.dense_part.take(np.array([first])).dense[0]
+        layout = columns if rows.by_columns else dense
+        layout.add_moments(rows.dense, block.weights, pivot, sums)
 
 
 def _add_sparse(
@@ -100,3 +99,40 @@ def _add_sparse(
     zeros[np.abs(zeros) < 1e-12 * weight] = 0.0
     sums[1, used] -= zeros * pivot[used]
     sums[2, used] += zeros * pivot[used] ** 2
+
+
+def number_moments(n_numeric: int, block: Block) -> Moments:
+    """Measure the first `n_numeric` features alone."""
+    if n_numeric > block.rows.n_dense:
+        weight, table = block_moments(block)
+        return Moments(weight, np.ascontiguousarray(table[:, :n_numeric]))
+    if not n_numeric:
+        return Moments(block.total_weight, np.zeros((3, 0)))
+    return block_moments(block._replace(rows=block.rows.dense_part))
+
+
+class Variation(NamedTuple):
+    """The mean and the variance of some values, or of each row of them."""
+
+    weight: float
+    mean: Any
+    variance: Any
+
+    @classmethod
+    def of(cls, values: ndarray, weights: ndarray) -> "Variation":
+        """`weights` may be empty."""
+        if not len(weights):
+            return cls(values.shape[-1], values.mean(axis=-1), values.var(axis=-1))
+        shares = weights / (weights.sum() or 1)
+        mean = np.einsum("...i,i", values, shares)
+        variance = np.einsum("...i,i", (values - mean[..., None]) ** 2, shares)
+        return cls(float(weights.sum()), mean, variance)
+
+    def weighing(self, weight: float) -> "Variation":
+        return self._replace(weight=weight)
+
+    def __add__(self, other: "Variation") -> "Variation":  # type: ignore[override]
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / (weight or 1)
+        variance = (1 - share) * (self.variance + share * gap * gap) + share * other.variance
+        return Variation(weight, self.mean + share * gap, variance)

@@ -3,9 +3,9 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
 import pyarrow as pa
 from numpy import ndarray
 
@@ -16,6 +16,7 @@ from ..runtime.threads import sum_in_order
 from ..sources.base import Batch, Partition, Source
 from .block import Block
 from .encoder import Encoder
+from .profile import Description, Profile
 
 Result = TypeVar("Result")
 
@@ -55,7 +56,7 @@ class Reader:
         # What is kept of each partition, by its first row, and the bytes booked for that.
         self._batches: dict[int, tuple[list[Batch], float]] = {}
         self._blocks: dict[int, tuple[list[Block], float]] = {}
-        self._sums: dict[int, ndarray] = {}
+        self._profiles: dict[int, Profile] = {}
         self.source, self.columns, self.n_rows = source, columns, source.n_rows
         self.partitions = source.partitions(columns) if partitions is None else partitions
 
@@ -67,7 +68,7 @@ class Reader:
 
     @property
     def threads(self) -> int:
-        return self.source.threads_for(self.partitions)
+        return self.source.threads_for(self.partitions, len(self._blocks) == len(self.partitions))
 
     def run(self, job: Callable[..., Result], shared: Any, *args: Any) -> Result:
         return job(self, shared, *args)
@@ -136,17 +137,17 @@ class Reader:
             yield kept[0].pop(0)
 
     def _encode(self, encoder: Encoder, partition: Partition, in_order: bool) -> Iterator[Block]:
-        """On the first reading, also sum the columns whose means the survey did not need."""
-        is_summed = encoder.schema.lacks_means and partition.first_row not in self._sums
-        sums = []
-        for batch in self._read(encoder, partition, in_order):
-            block = encoder.encode(batch, self.source)[0]
-            if is_summed and encoder.targets:
-                span = slice(batch.first_row, batch.first_row + block.rows.count)
-                sums.append(block.rows.dense_sums(encoder.targets.sample_weights(batch.data, span)))
-            yield block
-        if sums:
-            self._sums[partition.first_row] = np.sum(sums, axis=0)
+        """The first reading of training rows also makes their profile."""
+        is_first = encoder.profiled_share is not None and partition.first_row not in self._profiles
+        profiles = []
+        for whole in self._read(encoder, partition, in_order):
+            for batch in encoder.pieces(whole, self.source.resources.batch_bytes):
+                encoded = encoder.encode(batch, self.source)
+                if is_first:
+                    profiles.append(Profile.of(encoder, batch, encoded))
+                yield encoded.block
+        if profiles:
+            self._profiles[partition.first_row] = reduce(operator.add, profiles)
 
     def blocks(
         self, encoder: Encoder, partition: Partition, keeps: bool = True, in_order: bool = False
@@ -165,11 +166,17 @@ class Reader:
 
         return sum_in_order(results, self.partitions, self.threads)
 
-    def dense_sums(self, encoder: Encoder) -> ndarray:
-        """Return Σ sample weight·(x, 1) over the dense features."""
-        if len(self._sums) < len(self.partitions):
-            self.fold(encoder, lambda block: 0)
-        return np.sum([self._sums[part.first_row] for part in self.partitions], axis=0)
+    def describe(self, encoder: Encoder, weights: ndarray | None) -> Description:
+        """Sum up the training rows, and the shares of their scores under `weights`."""
+
+        def read(partition: Partition) -> list[int]:
+            return [sum(1 for _ in self._encode(encoder, partition, False))]
+
+        if unread := [part for part in self.partitions if part.first_row not in self._profiles]:
+            sum_in_order(read, unread, self.threads)
+        profiles = [self._profiles[part.first_row] for part in self.partitions]
+        threads = self.threads if weights is not None and profiles[0].samples else 1
+        return sum_in_order(lambda own: [own.described(encoder, weights)], profiles, threads)
 
     def require_finite(self, encoder: Encoder) -> int:
         return self.fold(encoder, lambda block: encoder.require_finite(block, self.source) or 0)

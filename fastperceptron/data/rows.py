@@ -98,6 +98,10 @@ class Rows:
         return len(self.dense.addresses) if self.by_columns else self.dense.shape[1]
 
     @property
+    def dense_part(self) -> "Rows":
+        return Rows(self.dense, None, self.count, self.n_dense, self.owners)
+
+    @property
     def entries(self) -> int:
         stored = 0 if self.sparse is None else self.sparse.starts[-1] - self.sparse.starts[0]
         return self.count * self.n_dense + int(stored)
@@ -255,11 +259,6 @@ class Rows:
         sums[d] = weights.sum()
         gram[d] = sums
         return gram[: d + 1, : d + 1]
-
-    def dense_sums(self, weights: ndarray) -> ndarray:
-        """Return Σ weights[i]·(xᵢ, 1) over the dense part. Empty weights count as ones."""
-        dense = Rows(self.dense, None, self.count, self.n_dense)
-        return dense.weighted_sum(weights if len(weights) else np.ones(self.count))
 
     def to_matrix(self) -> ndarray:
         """Expand rows that `take` made to float64."""

@@ -22,6 +22,7 @@ from ..sources.base import INDEX_PREFIX, Readings, Source
 from ..sources.matrix import MatrixSource
 from .encoder import Encoder
 from .matching import match, with_targets
+from .profile import profiled_share
 from .reader import Executor, Reader
 from .request import Findings, Request
 from .session import Session
@@ -85,9 +86,7 @@ def _look(executor: Executor, request: Request) -> tuple[Findings, Tally]:
     return found, found[None] if targets.columns else targets.tally(None, slice(0, len(targets.y)))
 
 
-def _concluded(
-    columns: Sequence[Column], conclude: Callable[[Column], Term | LeftOut]
-) -> dict[str, Term | LeftOut]:
+def _concluded(columns: Sequence[Column], conclude: Callable[[Column], Any]) -> dict[str, Any]:
     outcomes, ambiguous = {}, []
     for column in columns:
         try:
@@ -112,22 +111,36 @@ def _may_count_rows(column: ndarray) -> bool:
     return bool((steps >= 1).all() or (steps <= -1).all())
 
 
-def _frame_schema(source: MatrixSource, targets: Targets, missing: str) -> Schema | None:
+def _of_frame(source: MatrixSource, targets: Targets, missing: str) -> Survey | None:
     """Return what a survey of the frame's columns would give, if they are finite and no ids."""
     names = list(map(str, source.labels))
     if len(set(names)) < len(names) or any(name.startswith(INDEX_PREFIX) for name in names):
         return None
     if any(_may_count_rows(source.matrix[:, j]) for j in np.flatnonzero(source.matrix[0] % 1 == 0)):
         return None
-    schema = Schema.of_numbers(names, source.named, missing)
-    sums = Reader(source, []).dense_sums(Encoder(schema, {}, Rules(), targets))
-    return schema.with_means(sums[:-1] / sums[-1]) if np.isfinite(sums).all() else None
+    found = _of_matrix(
+        source, Encoder(Schema.of_numbers(names, source.named, missing), {}, Rules(), targets)
+    )
+    means = found.executor.run(Reader.describe, found.encoder, None).moments.mean
+    if not np.isfinite(means).all():
+        return None
+    schema = found.schema.with_means(means)
+    return found._replace(encoder=found.encoder._replace(schema=schema), schema=schema)
+
+
+def _for_training(encoder: Encoder, executor: Executor) -> Encoder:
+    if encoder.scores:
+        return encoder
+    return encoder._replace(profiled_share=profiled_share(encoder.schema, executor.n_rows or 0))
 
 
 def _of_matrix(source: Source, encoder: Encoder) -> Survey:
     assert encoder.targets is not None
-    tally = encoder.targets.tally(None, slice(0, require_rows(source.n_rows)))
-    return Survey(source, Reader(source, []), encoder, tally, encoder.schema)
+    tally, reader = (
+        encoder.targets.tally(None, slice(0, require_rows(source.n_rows))),
+        Reader(source, []),
+    )
+    return Survey(source, reader, _for_training(encoder, reader), tally, encoder.schema)
 
 
 def _of_table(
@@ -163,15 +176,10 @@ def _of_table(
     most_bytes = max(_FINDINGS_SHARE * source.resources.limit / (n_counted or 1), 2**16)
     found, tally = _look(executor, Request(looks, targets, nan_is_null, most_bytes))
 
-    def needs_second_look(column: Column) -> Any:
-        own = found.get(column.name, Totals())
-        return kinds[column.name].needs_second_look(column, own, surveyed)
+    def second_look(column: Column) -> Any:
+        return kinds[column.name].second_look(column, found.get(column.name, Totals()), surveyed)
 
-    if again := {
-        name: looks[name]
-        for name, is_needed in _concluded(columns, needs_second_look).items()
-        if is_needed
-    }:
+    if again := {name: look for name, look in _concluded(columns, second_look).items() if look}:
         found.update(
             executor.run(Reader.look, Request(again, targets, nan_is_null, math.inf, True))
         )
@@ -192,7 +200,7 @@ def _of_table(
     encoder = Encoder(
         schema, spelling, rules._replace(seeks_nan=False), _with_classes(targets, tally)
     )
-    return Survey(source, executor, encoder, tally, schema)
+    return Survey(source, executor, _for_training(encoder, executor), tally, schema)
 
 
 def _with_classes(targets: Targets, tally: Tally) -> Targets:
@@ -208,17 +216,15 @@ def survey(
     if isinstance(source, MatrixSource) and options.needs_table:
         source = source.as_table()
     source, targets = with_targets(source, targets)
-    schema = None
-    if isinstance(source, MatrixSource):
+    found = None
+    if isinstance(source, MatrixSource) and source.frame is None:
         schema = Schema(missing=options.missing, matrix_width=source.width)
-        if source.frame is not None and not (
-            schema := _frame_schema(source, targets, options.missing)
-        ):
-            source = source.as_table()
-    if schema:
         found = _of_matrix(source, Encoder(schema, {}, Rules(), targets))
-    else:
-        found = _of_table(session, source, targets, options, is_stream)
+    elif isinstance(source, MatrixSource) and not (
+        found := _of_frame(source, targets, options.missing)
+    ):
+        source = source.as_table()
+    found = found or _of_table(session, source, targets, options, is_stream)
     warn_of_lookalikes(found.tally.classes)
     return found
 
@@ -272,4 +278,5 @@ def survey_further(
     encoder = encoder._replace(
         schema=schema, spelling={name: spelling[name] for name in schema.columns}
     )
+    encoder = _for_training(encoder, executor)
     return Survey(source, executor, encoder, tally, known if known.is_matrix else schema, moves)

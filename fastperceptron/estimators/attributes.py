@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy import ndarray
 
 from ..errors import NotFittedError, sklearn_compatible
+from ..model.effects import importances
 from ..model.fitted import Fitted
 from ..model.linear import shaped_weights
 from ..solvers.monitor import Run
@@ -35,7 +36,10 @@ class FittedAttributes:
         run = Run(
             fitted.run.state._replace(weights=weights, iterates=None), list(fitted.run.history)
         )
-        self._result = fitted._replace(model=replace(fitted.model, weights=weights), run=run)
+        # What was measured under the old weights no longer holds.
+        effects = None if fitted.model.schema.compound_columns else fitted.effects
+        model = replace(fitted.model, weights=weights)
+        self._result = fitted._replace(model=model, run=run, effects=effects, errors=None)
 
     @property
     def coef_(self) -> ndarray:
@@ -71,6 +75,20 @@ class FittedAttributes:
         if not (schema := self._fitted.model.schema).named:
             raise AttributeError("feature_names_in_: the model was fitted without column names")
         return np.array(schema.inputs, object)
+
+    @property
+    def feature_importances_(self) -> ndarray:
+        """For each input column, the standard deviation of its share of the score in training."""
+        model, effects = self._fitted.model, self._fitted.effects
+        if effects is None:
+            raise AttributeError(
+                "feature_importances_: the model has no record of its training rows"
+            )
+        found = importances(model, effects)
+        if model.schema.is_matrix:
+            return found
+        by_name = dict(zip(model.schema.columns, found.tolist(), strict=True))
+        return np.array([by_name.get(name, 0.0) for name in model.schema.inputs])
 
     @property
     def n_iter_(self) -> int:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy import ndarray
 
 from ..errors import DataError, ParameterError
 from ..features.labels import declared_classes
 from ..features.schema import Schema
 from ..features.targets import Targets
-from ..model import file, metrics, predict, summary
+from ..model import explanation, file, metrics, predict, summary
 from ..model.fitted import Fitted
 from ..model.linear import LinearModel, count_outputs, shaped_weights
 from ..model.sql import to_sql
@@ -115,36 +116,52 @@ class Estimator(Parameters, FittedAttributes, MetadataRouting):
             found = metrics.evaluate(session, self._fitted.model, X, y, sample_weight, False)
         return found["accuracy" if self._classifies else "r2"]
 
-    def evaluate(self, X: Any, y: Any = None, *, client: Any = None) -> dict[str, Any]:
+    def evaluate(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, client: Any = None
+    ) -> dict[str, Any]:
         """Stream the data once, and return the metrics that apply to this model."""
         with self._session(client) as session:
-            return metrics.evaluate(session, self._fitted.model, X, y, None, True)
+            return metrics.evaluate(session, self._fitted.model, X, y, sample_weight, True)
+
+    def explain(self, X: Any) -> pa.Table:
+        """Return each column's share of each score. With `baseline`, they add up to it."""
+        with self._session() as session:
+            return explanation.explain(session, self._fitted, X)
 
     def predict_to(
-        self, X: Any, path: str | os.PathLike[str], *, keep: Any = None, client: Any = None
+        self,
+        X: Any,
+        path: str | os.PathLike[str],
+        *,
+        keep: Any = None,
+        explain: bool = False,
+        client: Any = None,
     ) -> int:
         """Stream scores to a file, beside the `keep` columns. Returns the number of rows.
 
         The format follows the name's ending, and is otherwise Parquet. With a client, `path`
-        becomes a folder with a file for each partition.
+        becomes a folder with a file for each partition. `explain` adds that method's columns.
         """
         with self._session(client) as session:
-            return write_scores(session, self._fitted.model, X, path, keep)
+            return write_scores(session, self._fitted, X, path, keep, explain)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `load` reads. It replaces an old file only once it is whole."""
         file.write(path, file.Saved(self._fitted, self.get_params()))
 
-    def to_sql(self) -> str:
-        """Return SQL for the binary logistic model's probability, else the prediction."""
-        return to_sql(self._fitted.model, self._fitted.label)
+    def to_sql(self, dialect: str | None = None) -> str:
+        """Return SQL for the binary logistic model's probability, else the prediction.
+
+        `dialect` is "duckdb", "sqlite", "postgres" or "spark". None runs on the first two.
+        """
+        return to_sql(self._fitted.model, self._fitted.label, dialect)
 
     def describe(self, top: int = 10) -> dict[str, Any]:
         """Return what `summary` says, as plain data."""
         return summary.describe(self._fitted, top)
 
     def summary(self, top: int = 10) -> str:
-        """Describe the verdict, the `top` largest weights, and what was done to each column."""
+        """Describe the verdict, the `top` largest effects, and what was done to each column."""
         return summary.as_text(self.describe(top))
 
     def __sklearn_tags__(self) -> Any:

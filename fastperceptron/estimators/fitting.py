@@ -8,6 +8,7 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..data.survey import survey, survey_further
 from ..features.targets import Targets
+from ..model.checkpoint import batch_bytes_of
 from ..model.fitted import Fitted
 from .parameters import Parameters
 from .training import Training
@@ -29,7 +30,15 @@ def fit(
     options, known = estimator._column_options(), previous.model.schema if previous else None
     with estimator._session(client) as session, np.errstate(all="ignore"):
         names = known.expected_names if known else options.names
-        source = session.open(X, names, (targets.y, targets.sample_weight))
+        if (
+            (penalty := estimator._penalty())
+            and isinstance(penalty.cv, str)
+            and not (known and is_stream)
+        ):
+            targets = targets._replace(groups=penalty.cv)
+        if not is_stream:
+            session.resources.batch_bytes = batch_bytes_of(estimator.checkpoint, session.resources)
+        source = session.open(X, names, (targets.y, targets.sample_weight, targets.groups))
 
         if known:
             found = survey_further(session, source, targets, known, estimator._kind, options)

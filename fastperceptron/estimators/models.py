@@ -2,29 +2,32 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from numpy import ndarray
 
 from ..data.dataset import Dataset
 from ..errors import ParameterError
+from ..features.arrays import from_numpy
 from ..losses.base import Loss
 from ..losses.logistic import LogLoss
 from ..losses.softmax import SoftmaxLoss
 from ..losses.squared import SquaredLoss
-from ..model import container, file, predict
+from ..model import container, file, inference, predict
 from ..solvers import narrowing
 from ..solvers.driver import Solver
-from ..solvers.objective import Objective
 from ..solvers.optimum import solver as optimum
 from ..solvers.separation import rule as joint
 from ..solvers.separation import solver as separation
 from ..solvers.state import Settings, State
-from ..solvers.textbook import gd, rosenblatt, sgd
+from ..solvers.textbook import gd, rosenblatt, sgd, sparse_stream
 from .base import Estimator
+from .penalty import Penalty
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -51,40 +54,65 @@ class Classifier(Estimator):
 class GradientModel(Estimator):
     _solvers = ("auto", "gd", "sgd")
 
-    C: float | None = None
+    C: float | Sequence[float] | str | None = None
     l1_ratio: float = 0.0
+    cv: int | str = 5
+    standardize: bool | str = "auto"
+    covariance: str | None = None
     batch_size: int = 1
     tol: float | str | None = "auto"
 
     @property
-    def _strength(self) -> float:
-        default = 1.0 if self.solver == "auto" and self._classifies else math.inf
-        return 1 / float(self.C or default)
+    def C_(self) -> float:
+        """The C that was chosen, or else the one that was given."""
+        return self._penalty().resolved(self._fitted.selection)
 
     @property
-    def _is_unpenalised(self) -> bool:
-        return not self._strength
+    def cv_results_(self) -> pa.Table:
+        if (found := self._fitted.selection) is None:
+            raise AttributeError('cv_results_: the model was fitted without C="auto" or a list')
+        return pa.table(dict(zip(("C", "loss", "std_error"), map(from_numpy, found), strict=True)))
+
+    def coef_table(self) -> pa.Table:
+        """Return each weight with its standard error, its test and its 95% interval."""
+        return inference.coef_table(self._fitted, bool(self.fit_intercept))
+
+    def _penalty(self) -> Penalty:
+        default = 1.0 if self.solver == "auto" and self._classifies else math.inf
+        is_auto = isinstance(self.C, str)
+        return Penalty(
+            default if self.C is None else None if is_auto else np.asarray(self.C, float).tolist(),
+            float(self.l1_ratio),
+            is_auto if isinstance(self.standardize, str) else bool(self.standardize),
+            self.cv,
+            None if isinstance(self.tol, str) or self.solver != "auto" else self.tol or 0.0,
+            self.covariance,
+        )
 
     def _check_params(self, client: Any = None) -> None:
         super()._check_params(client)
-        if self.l1_ratio and self.C is None and not self._strength:
+        if self.l1_ratio and self.C is None and self._penalty().strengths == math.inf:
             raise ParameterError("l1_ratio shares out a penalty, and there is none: set C too")
+        if self.l1_ratio and self.covariance:
+            raise ParameterError(
+                "covariance cannot go with l1_ratio: L1 chooses its columns from the same rows, so "
+                "standard errors would mean nothing"
+            )
 
-    def _solver(self, dataset: Dataset, state: State, settings: Settings) -> Solver:
-        is_auto, l1_ratio = self.solver == "auto", float(self.l1_ratio)
+    def _solver(self, dataset: Dataset, state: State, settings: Settings, objective: Any) -> Solver:
+        is_auto = self.solver == "auto"
         tol = (1e-8 if is_auto else 1e-4) if isinstance(self.tol, str) else self.tol
         settings = settings._replace(
             batch_size=int(self.batch_size),
             tol=None if settings.is_stream else tol,
             refines=isinstance(self.tol, str),
         )
-        loss = self._loss(dataset.tally.classes)
-        assert loss is not None
-        penalties = self._strength * l1_ratio, self._strength * (1 - l1_ratio)
-        objective = Objective(loss, settings.fit_intercept, *penalties)
         if is_auto and not settings.is_stream:
             return narrowing.solve(partial(optimum.solve, objective, settings), dataset, state)
-        return (gd if self.solver == "gd" else sgd).solve(objective, settings, dataset, state)
+        if self.solver == "gd":
+            return gd.solve(objective, settings, dataset, state)
+        rule = sparse_stream if sparse_stream.applies(objective, settings, dataset) else sgd
+        return rule.solve(objective, settings, dataset, state)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -114,7 +142,7 @@ class Perceptron(Classifier):
     def _loss(cls, classes: ndarray | None) -> None:
         return None
 
-    def _solver(self, dataset: Dataset, state: State, settings: Settings) -> Solver:
+    def _solver(self, dataset: Dataset, state: State, settings: Settings, objective: Any) -> Solver:
         if self.solver == "rosenblatt":
             settings = settings._replace(learning_rate=settings.learning_rate or 1.0)
         elif not settings.is_stream:
@@ -130,6 +158,7 @@ class LogisticPerceptron(Classifier, GradientModel):
     """sigmoid(w·x + b) under the log loss: logistic regression, multinomial for more classes.
 
     `solver="auto"` reaches the minimum of C·Σ loss + ½‖w‖², with C = 1 unless it is set.
+    `C="auto"` chooses it by cross-validation.
     `"gd"` and `"sgd"` are the textbook rules, with no penalty unless `C` is set.
 
     >>> model = LogisticPerceptron.from_weights([4.5, 1.5], 2)

@@ -16,12 +16,13 @@ from ..data.dataset import Dataset
 from ..data.session import Session
 from ..errors import ParameterError
 from ..features.choosing import ColumnOptions
-from ..limits import MAX_HASH_BITS
+from ..limits import MAX_FOLDS, MAX_HASH_BITS
 from ..losses.base import Loss
 from ..names import listing
 from ..runtime.resources import Resources
 from ..solvers.driver import Solver
 from ..solvers.state import Settings, State
+from .penalty import Penalty
 
 _TEXTBOOK_PASSES = 1000
 _AUTO_PASSES = 10_000
@@ -53,6 +54,23 @@ def _is_class_weight(value: Any) -> bool:
     )
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _are_strengths(value: Any) -> bool:
+    values = value if _is_list(value) else [value]
+    return len(values) > 0 and all(_is_real(v) and v >= 1e-300 for v in values)
+
+
+def _is_cv(value: Any) -> bool:
+    return bool(value) if isinstance(value, str) else _is_whole(value) and 2 <= value <= MAX_FOLDS
+
+
+def _are_pairs(value: Any) -> bool:
+    return _is_list(value) and all(_is_list(pair) and len(pair) == 2 for pair in value)
+
+
 def _is_seed(value: Any) -> bool:
     return (_is_whole(value) and value >= 0) or isinstance(
         value, np.random.Generator | np.random.RandomState
@@ -72,7 +90,15 @@ _RULES: dict[str, Rule] = {
     "init": _one_of("zeros", "random"),
     "class_weight": _or((_is_class_weight, "a dict of weights from 0"), "balanced", None),
     "n_jobs": _or((lambda v: _is_whole(v) and v != 0, "a whole number other than 0"), None),
-    "C": _or((lambda v: _is_real(v) and v >= 1e-300, "a positive number, inf"), None),
+    "C": _or((_are_strengths, "a positive number, inf, a list of such"), "auto", None),
+    "cv": (_is_cv, f"a number of folds from 2 to {MAX_FOLDS}, or a column's name"),
+    "standardize": _or(_FLAG, "auto"),
+    "covariance": (
+        lambda v: v is None or _one_of("classic", "robust")[0](v),
+        "'classic', 'robust' or None",
+    ),
+    "splines": (lambda v: _FLAG[0](v) or _COLUMNS[0](v), "True or a list of columns"),
+    "crosses": _or((_are_pairs, "a list of pairs of columns"), None),
     "l1_ratio": (lambda v: _is_real(v) and 0 <= v <= 1, "between 0 and 1"),
     "tol": _or((lambda v: _is_real(v) and 0 <= v < math.inf, "a number from 0"), "auto", None),
     "hash_bits": _or(
@@ -82,7 +108,7 @@ _RULES: dict[str, Rule] = {
     "validation_fraction": (lambda v: _is_real(v) and 0 < v < 1, "above 0 and below 1"),
     "checkpoint": (lambda v: v is None or isinstance(v, str | os.PathLike), "a path or None"),
     **dict.fromkeys(["batch_size", "n_iter_no_change"], _COUNT),
-    **dict.fromkeys(["features", "exclude", "categorical"], _COLUMNS),
+    **dict.fromkeys(["features", "exclude", "categorical", "text"], _COLUMNS),
     **dict.fromkeys(["shuffle", "fit_intercept", "warm_start", "early_stopping", "average"], _FLAG),
 }
 
@@ -112,6 +138,9 @@ class Parameters:
     features: Any = None
     exclude: Any = None
     categorical: Any = None
+    text: Any = None
+    splines: Any = None
+    crosses: Any = None
     hash_bits: int | None = None
     missing: str = "auto"
     memory_limit: int | str = "1GB"
@@ -172,7 +201,11 @@ class Parameters:
     def _loss(cls, classes: np.ndarray | None) -> Loss | None:
         raise NotImplementedError
 
-    def _solver(self, dataset: Dataset, state: State, settings: Settings) -> Solver:
+    def _penalty(self) -> Penalty | None:
+        """Return None for a model that minimises no objective."""
+        return None
+
+    def _solver(self, dataset: Dataset, state: State, settings: Settings, objective: Any) -> Solver:
         raise NotImplementedError
 
     def _settings(self, seed: int, is_stream: bool) -> Settings:
@@ -187,14 +220,18 @@ class Parameters:
     def _asks_for_all_passes(self) -> bool:
         return self.solver != "auto" and bool(self.max_iter or getattr(self, "tol", 0) is None)
 
-    @property
-    def _is_unpenalised(self) -> bool:
-        """Say whether this minimises a loss with no penalty."""
-        return False
-
     def _column_options(self) -> ColumnOptions:
         bits = None if self.hash_bits is None else int(self.hash_bits)
-        return ColumnOptions(self.features, self.exclude, self.categorical, bits, self.missing)
+        return ColumnOptions(
+            self.features,
+            self.exclude,
+            self.categorical,
+            bits,
+            self.missing,
+            self.text,
+            self.splines,
+            self.crosses,
+        )
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

@@ -16,13 +16,17 @@ from ..errors import ConvergenceWarning, DataError, NonFiniteError, ParameterErr
 from ..features.targets import Targets
 from ..model import metrics
 from ..model.checkpoint import Checkpoint
+from ..model.effects import Effects
 from ..model.fitted import Fitted
 from ..model.linear import LinearModel, count_outputs, mean_levels, shaped_weights
 from ..names import listing
 from ..runtime.threads import lasting_threads
 from ..solvers.monitor import Monitor, Run, train
+from ..solvers.optimum.covariance import standard_errors
+from ..solvers.selection.search import Selection
 from ..solvers.state import Plateau, State
 from .parameters import Parameters
+from .penalty import Tuning
 
 _RANDOM_START = 0.01
 Observer = Callable[[dict[str, Any]], Any]
@@ -41,6 +45,7 @@ class Training(NamedTuple):
     dataset: Dataset
     previous: Fitted | None
     is_stream: bool
+    tuning: Tuning = Tuning()
 
     @property
     def classes(self) -> ndarray | None:
@@ -52,30 +57,69 @@ class Training(NamedTuple):
         if dataset.threads > 1:
             self.session.enter_context(lasting_threads(dataset.threads))
         seed = previous.seed if previous else estimator._draw_seed()
-        run, given, held_out = Run(self._first_state(start, seed), []), None, None
+        run, given = Run(self._first_state(start, seed), []), None
+        selection = previous.selection if previous and self.is_stream else None
         try:
-            if validation is not None:
-                given = held_out = self._validation_data(validation)
-            elif estimator.early_stopping and not self.is_stream:
-                dataset, held_out = dataset.split(estimator.validation_fraction, seed % 97 / 97)
-            monitor = self._monitor(held_out, callback)
-            if estimator.checkpoint is not None and not self.is_stream:
-                settings = estimator._kind, estimator.get_params(), start
-                checkpoint = Checkpoint(*settings, self.dataset, self.survey.schema, given)
-                run, seed = checkpoint.resume(monitor.max_passes) or (run, seed)
-                monitor = monitor._replace(
-                    checkpoint=lambda r: checkpoint.save(self._fitted(r, seed))
-                )
-            solver = estimator._solver(
-                dataset, run.state, estimator._settings(seed, self.is_stream)
-            )
-            (run,) = train([solver], [run], dataset, monitor)
+            given = None if validation is None else self._validation_data(validation)
+            checkpoint = self._checkpoint(start, given)
+            if checkpoint and (saved := checkpoint.resume(estimator._max_passes)):
+                run, seed, selection = saved.run, saved.seed, saved.selection
+            training = self._replace(tuning=self._tune(run.state, seed, selection))
+            return training._train(run, seed, given, checkpoint, callback)
         except NonFiniteError:
             raise self._cause_of_overflow(given) from None
+
+    def _train(
+        self,
+        run: Run,
+        seed: int,
+        held_out: Dataset | None,
+        checkpoint: Checkpoint | None,
+        callback: Observer | None,
+    ) -> Fitted:
+        estimator, dataset, objective = self.estimator, self.dataset, self.tuning.objective
+        if held_out is None and estimator.early_stopping and not self.is_stream:
+            dataset, held_out = dataset.split(estimator.validation_fraction, seed % 97 / 97)
+        monitor = self._monitor(held_out, callback)
+        if checkpoint:
+            monitor = monitor._replace(checkpoint=lambda r: checkpoint.save(self._fitted(r, seed)))
+        solver = estimator._solver(
+            dataset, run.state, estimator._settings(seed, self.is_stream), objective
+        )
+        (run,) = train([solver], [run], dataset, monitor)
         if run.stop_reason == "max_iter" and not (self.is_stream or estimator._asks_for_all_passes):
             problem = f"the fit did not converge within its budget ({len(run.history)} passes"
             warn(f"{problem}; see max_iter)", ConvergenceWarning)
-        return self._fitted(run, seed)
+        fitted = self._fitted(run, seed)
+        if objective and fitted.effects and (kind := self.tuning.covariance):
+            errors = standard_errors(
+                objective, dataset, run, fitted.effects.sums.mean, kind == "robust"
+            )
+            return fitted._replace(errors=errors)
+        return fitted
+
+    def _checkpoint(self, start: tuple[Any, Any], validation: Dataset | None) -> Checkpoint | None:
+        if self.estimator.checkpoint is None or self.is_stream:
+            return None
+        settings = self.estimator._kind, self.estimator.get_params(), start
+        size = self.session.resources.batch_bytes
+        return Checkpoint(*settings, self.dataset, self.survey.schema, validation, size)
+
+    def _tune(self, state: State, seed: int, selection: Selection | None) -> Tuning:
+        estimator = self.estimator
+        penalty, loss = estimator._penalty(), estimator._loss(self.classes)
+        if penalty is None or loss is None:
+            return Tuning()
+        objective = penalty.objective(loss, bool(estimator.fit_intercept))
+        if self.is_stream:
+            earlier = self._earlier_effects
+            return penalty.for_stream(objective, self.dataset, selection, earlier and earlier.sums)
+        balances = isinstance(getattr(estimator, "class_weight", None), str)
+        return penalty.tune(objective, self.dataset, len(state.weights), balances, seed, selection)
+
+    @property
+    def _earlier_effects(self) -> Effects | None:
+        return self.previous.effects if self.previous and self.is_stream else None
 
     def _require_classes(self) -> None:
         tally = self.survey.tally
@@ -97,7 +141,10 @@ class Training(NamedTuple):
         if self.previous:
             state = self.previous.run.state
             state = state._replace(
-                updates=state.updates * self.is_stream, plateau=Plateau(), witness=None
+                updates=state.updates * self.is_stream,
+                plateau=Plateau(),
+                witness=None,
+                is_unbounded=False,
             )
             return state.moved(self.survey.moves) if self.survey.moves else state
         weights = np.zeros((outputs, width + 1))
@@ -150,7 +197,8 @@ class Training(NamedTuple):
     def _model(self, weights: ndarray, schema: Any) -> LinearModel:
         estimator, classes = self.estimator, self.classes
         # A penalty makes an unseen level worth nothing. With none, any level may be at zero.
-        is_free = schema.level_terms and estimator._is_unpenalised
+        objective = self.tuning.objective
+        is_free = schema.level_terms and objective and not objective.is_penalised
         unseen = mean_levels(schema, weights) if is_free else None
         return LinearModel(
             estimator._kind, estimator._loss(classes), classes, schema, weights, unseen
@@ -158,7 +206,8 @@ class Training(NamedTuple):
 
     def _fitted(self, run: Run, seed: int) -> Fitted:
         model = self._model(run.state.weights, self.dataset.with_means(self.survey.schema))
-        return Fitted(model, run, seed, self.survey.class_totals, self.survey.label)
+        found = Effects.measure(self.dataset, model, self._earlier_effects), self.tuning.selection
+        return Fitted(model, run, seed, self.survey.class_totals, self.survey.label, *found)
 
     def _cause_of_overflow(self, validation: Dataset | None) -> DataError:
         """NaN and inf in the data are found through the results, and sought only now."""

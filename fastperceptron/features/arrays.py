@@ -142,3 +142,8 @@ def decoded_bytes(array: pa.Array) -> int:
 
     lengths = pc.binary_length(array.dictionary.cast(pa.large_string()))
     return array.indices.nbytes + (pc.sum(lengths.take(array.indices)).as_py() or 0)
+
+
+def side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
+    """Make one struct of some columns, without a copy."""
+    return pa.StructArray.from_arrays(columns, [str(k) for k in range(len(columns))])

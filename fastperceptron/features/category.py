@@ -25,7 +25,18 @@ from .levels import (
     lookalikes,
 )
 from .parsing import POINTS, Form, forms_of
-from .term import Column, Features, LeftOut, Look, Rules, Section, Surveyed, Term, checked_count
+from .term import (
+    Column,
+    Features,
+    LeftOut,
+    Look,
+    Looker,
+    Rules,
+    Section,
+    Surveyed,
+    Term,
+    checked_count,
+)
 
 _NEARLY_ALL = 0.9
 _LIKE_A_NUMBER = re.compile(
@@ -120,14 +131,14 @@ class Category(Term):
         return Totals(values=values, nulls=int(counts[-1]))
 
     @classmethod
-    def needs_second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> bool:
+    def second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> Looker | None:
         counts = found["values"].merged()
         if counts.sketch is None or _are_ids(column, counts.n_distinct, surveyed):
-            return False
+            return None
         if counts.n_distinct > 1.05 * limits.MAX_CATEGORIES:  # an estimate: close calls are counted
             _refuse_numeric_text(column, counts, are_ids=False)
             _require_few(column, counts.n_distinct)
-        return True
+        return cls.look
 
     @classmethod
     def conclude(cls, column: Column, found: Totals, surveyed: Surveyed) -> Term | LeftOut:

@@ -19,6 +19,9 @@ class ColumnOptions(NamedTuple):
     categorical: Any = None
     hash_bits: int | None = None
     missing: str = "auto"
+    text: Any = None
+    splines: Any = None  # also True, for every number
+    crosses: Any = None
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +47,7 @@ def choose_columns(
         {*features, *categorical},
     )
     if clash := requested.intersection(reserved):
-        raise ParameterError(f"the label or weight column {listing(clash)} cannot be a feature")
+        raise ParameterError(f"the label, weight or cv column {listing(clash)} cannot be a feature")
     unwanted = {*reserved, *index} - requested
     inputs = [name for name in names.all if name not in unwanted]
     chosen = inputs if options.features is None else features

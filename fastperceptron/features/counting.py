@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy import ndarray
 
 from . import arrays
-from .levels import text_hashes
+from .text_index import text_hashes
 
 _SKETCH_SIZE = 16_384  # counts distinct values to about 1%
 _SAMPLE_SIZE = 2000

@@ -12,7 +12,7 @@ from .. import limits
 from ..runtime.threads import Totals
 from . import arrays
 from .category import is_category
-from .levels import FIRST_SPELLING, SPELLING, distinct, text_hashes, value_keys
+from .levels import FIRST_SPELLING, SPELLING, distinct, value_keys
 from .term import (
     UNKNOWN_NULL_SHARE,
     Column,
@@ -24,6 +24,7 @@ from .term import (
     Term,
     checked_count,
 )
+from .text_index import text_hashes
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from numpy import ndarray
 
 from ..errors import CellError
-from ..kernels.hashing import hash_texts
 from ..names import listing
 from . import arrays
 from .numeric import numbers, require_finite
 from .parsing import MISSING_MARKERS, POINTS, Form, form_of
+from .text_index import TextIndex
 
 TEXT = pa.large_string()
 NO_BREAK_SPACE = "\xa0"
@@ -113,15 +113,6 @@ def distinct(
     return texts, codes
 
 
-def text_hashes(texts: pa.Array, seed: int) -> ndarray:
-    out = np.empty(len(texts), np.uint64)
-    if len(texts):
-        _, offsets, utf8 = texts.buffers()
-        starts = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-        hash_texts(starts, np.frombuffer(utf8 or b"", np.uint8), seed, out)
-    return out
-
-
 def _number_key(text: str) -> str:
     value = float(text)
     if not 1e-38 < abs(value) < 1e38:
@@ -193,7 +184,7 @@ class Vocabulary:
         return value_keys(arrays.without_nulls(self.levels))
 
     @cached_property
-    def _by_key(self) -> tuple[pa.Array, ndarray]:
+    def _by_key(self) -> tuple[TextIndex, ndarray]:
         """The distinct keys, and the level of each. UNSEEN follows the last."""
         coded = pc.dictionary_encode(self.keys)
         groups = arrays.view(coded.indices)
@@ -201,15 +192,18 @@ class Vocabulary:
         owners[groups] = np.where(
             np.bincount(groups)[groups] > 1, AMBIGUOUS, np.arange(len(groups))
         )
-        return coded.dictionary, owners
+        return TextIndex(coded.dictionary), owners
+
+    @cached_property
+    def _index(self) -> TextIndex:
+        return TextIndex(self.levels)
 
     def by_text(self, texts: pa.Array) -> ndarray:
-        found = pc.index_in(texts, self.levels, skip_nulls=False)
-        return arrays.filled(found, UNSEEN).astype(np.intp)
+        return self._index.find(texts)
 
     def by_value(self, texts: pa.Array) -> ndarray:
         keys, owners = self._by_key
-        return owners[arrays.filled(pc.index_in(value_keys(arrays.without_nulls(texts)), keys), -1)]
+        return owners[keys.find(value_keys(arrays.without_nulls(texts)))]
 
     def find(self, texts: pa.Array, are_text: bool, used: ndarray | None = None) -> ndarray:
         """Return the level with each exact text or else the same value, UNSEEN or AMBIGUOUS.

@@ -17,7 +17,18 @@ from ..simd.sums import compensated_sum
 from . import arrays, ids, sql
 from .numeric import numbers, require_finite
 from .parsing import MISSING_MARKERS, Reading
-from .term import Column, Features, LeftOut, Look, Rules, Section, Surveyed, Term, checked_count
+from .term import (
+    Column,
+    Features,
+    LeftOut,
+    Look,
+    Looker,
+    Rules,
+    Section,
+    Surveyed,
+    Term,
+    checked_count,
+)
 
 # The Arrow types that kernels read where they lie.
 IN_PLACE = {type_id for type_id, dtype in arrays.DTYPES.items() if dtype in COLUMN_KINDS}
@@ -152,8 +163,8 @@ class Number(Term):
         return found
 
     @classmethod
-    def needs_second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> bool:
-        return "sums" in found and found["sums"].rows < surveyed.n_rows
+    def second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> Looker | None:
+        return cls.look if "sums" in found and found["sums"].rows < surveyed.n_rows else None
 
     @classmethod
     def conclude(cls, column: Column, found: Totals, surveyed: Surveyed) -> Term | LeftOut:
@@ -188,6 +199,10 @@ class Number(Term):
     @property
     def n_indicators(self) -> int:
         return len(self.flagged)
+
+    @property
+    def is_scalar(self) -> bool:
+        return not self.is_list  # filling with the mean leaves the indicator uncorrelated
 
     @property
     def reading(self) -> Reading:

@@ -13,6 +13,8 @@ from .kinds import KINDS
 from .number import Number
 from .term import Rules, Section, Term, checked_count
 
+_ROUNDING = 2.0**-50
+
 
 @dataclass(frozen=True, slots=True)
 class Place:
@@ -28,7 +30,7 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Features come in this order: dense, null indicators, sparse, hash buckets, levels.
+    """Features come in this order: dense, null indicators, sparse, bounded, buckets, levels.
 
     A matrix needs no terms: its schema is only a width.
     """
@@ -57,7 +59,30 @@ class Schema:
     @cached_property
     def columns(self) -> list[str]:
         """The columns that are read."""
-        return [term.column for term in self.terms]
+        return list(self.terms_of)
+
+    @cached_property
+    def column_terms(self) -> list[Term]:
+        """Each column's own term, which leaves out the crosses."""
+        return [term for term in self.terms if len(term.inputs) == 1]
+
+    @cached_property
+    def terms_of(self) -> dict[str, list[int]]:
+        """The positions of the terms that read each column."""
+        found: dict[str, list[int]] = {}
+        for position, term in enumerate(self.terms):
+            for column in term.inputs:
+                found.setdefault(column, []).append(position)
+        return found
+
+    @cached_property
+    def compound_columns(self) -> list[str]:
+        """The columns whose share of a score is more than one number times a weight."""
+        return [
+            column
+            for column, own in self.terms_of.items()
+            if not all(self.terms[k].is_scalar for k in own)
+        ]
 
     @property
     def expected_names(self) -> list[str]:
@@ -90,7 +115,7 @@ class Schema:
 
     @property
     def n_numeric(self) -> int:
-        """The features before the hash buckets and levels."""
+        """The features that solvers may scale."""
         return self.matrix_width or self.n_dense + self._sizes[Section.SPARSE]
 
     @cached_property
@@ -99,8 +124,10 @@ class Schema:
 
     @cached_property
     def places(self) -> list[Place]:
-        first_level = self.n_numeric + self._sizes[Section.BUCKETS]
-        starts = dict(zip(Section, (0, self.n_dense, self.n_numeric, first_level), strict=True))
+        first_bucket = self.n_numeric + self._sizes[Section.BOUNDED]
+        first_level = first_bucket + self._sizes[Section.BUCKETS]
+        firsts = 0, self.n_dense, self.n_numeric, first_bucket, first_level
+        starts = dict(zip(Section, firsts, strict=True))
         indicator, places = self.n_values, []
         for term in self.terms:
             start = starts[term.section]
@@ -120,6 +147,7 @@ class Schema:
         if self.is_matrix:
             return True
         in_one_section = self.width in (self.n_values, self._sizes[Section.SPARSE])
+        in_one_section &= len(self.terms) == len(self.columns)  # no crosses
         return in_one_section and (self.named or self.columns == list(self.inputs))
 
     @cached_property
@@ -142,6 +170,19 @@ class Schema:
         ]
         return replace(self, terms=terms)
 
+    def unit_scales(self, means: ndarray, variances: ndarray) -> ndarray:
+        """Return each feature's standard deviation if it is a number that varies, or else 1."""
+        scales = np.ones(self.width)
+        if self.is_matrix:
+            scales[:] = np.sqrt(variances)
+        for term, place in zip(self.terms, self.places, strict=True):
+            if term.section in (Section.DENSE, Section.SPARSE):
+                own = slice(place.features.start, place.features.stop)
+                scales[own] = term.unit_scales(means[own], variances[own])
+        numbers = scales[: len(means)]
+        numbers[numbers <= np.maximum(_ROUNDING * np.abs(means), 1e-140)] = 1.0
+        return scales
+
     def rules(self, nan_is_null: bool = False) -> Rules:
         """`nan_is_null` is the source's convention."""
         return Rules(nan_is_null or self.missing == "impute", self.missing == "error")
@@ -151,7 +192,9 @@ class Schema:
             return [f"x{j}" for j in range(self.width)]
         names = [""] * self.width
         for term, place in zip(self.terms, self.places, strict=True):
-            if not names[place.features[0]]:  # shared buckets are named once
+            if (
+                len(place.features) and not names[place.features[0]]
+            ):  # shared buckets are named once
                 for feature, position in enumerate(place):
                     names[position] = term.feature_name(feature)
         return names
@@ -159,8 +202,13 @@ class Schema:
     def feature_name(self, position: int) -> str:
         """Name one feature, without naming them all."""
         for term, place in zip(self.terms, self.places, strict=True):
-            if position in place.features or position in place.indicators:
-                return term.feature_name(list(place).index(position))
+            if position in place.indicators:
+                return term.feature_name(len(place.features) + place.indicators.index(position))
+            if position in (own := place.features):
+                is_range = isinstance(own, range)
+                return term.feature_name(
+                    position - own.start if is_range else int((own == position).argmax())
+                )
         return f"x{position}"
 
     def record(self) -> dict[str, Any]:
@@ -211,7 +259,7 @@ class Schema:
             and np.array_equal(
                 np.sort(np.concatenate([[], *levels])), range(first_level, self.width)
             )
-            and len(set(self.columns)) == len(self.terms)
+            and len({term.column for term in self.terms}) == len(self.terms)
             and set(self.columns) <= set(self.inputs)
         ):
             raise ValueError("its columns do not match its weights")

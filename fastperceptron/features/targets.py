@@ -12,9 +12,10 @@ from ..errors import CellError, DataError
 from ..layouts.storage import EMPTY
 from ..runtime.resources import Resources
 from ..runtime.threads import map_in_order
-from . import labels
+from . import labels, levels
 from .labels import Tally, Values
 from .parsing import Reading
+from .text_index import text_hashes
 
 _CHUNK_ROWS = 2**18  # labels that one thread numbers at a time: they stay in its cache
 
@@ -46,6 +47,11 @@ def _all_numbered(
     return every, np.concatenate([labels.renumber(*part, every) for part in parts])
 
 
+def _group_hashes(values: pa.Array) -> ndarray:
+    texts, codes = levels.distinct(values, nan_is_null=True)
+    return np.append(text_hashes(texts, 0).astype(np.uint32), np.uint32(0)).take(codes)
+
+
 class Targets(NamedTuple):
     """`y` and `sample_weight` are each a column's name or a checked array."""
 
@@ -55,6 +61,7 @@ class Targets(NamedTuple):
     classes: ndarray | None = None  # None until they are known
     class_factors: ndarray | None = None  # what each class's weights are multiplied by
     tolerant: bool = False  # see `labels.renumber`
+    groups: str | None = None  # the column that says which rows share a fold
 
     def checked(
         self, find: Callable[[Any, str], str], n_rows: int | None, resources: Resources
@@ -80,7 +87,8 @@ class Targets(NamedTuple):
                 weights = labels.row_weights(weights)
         except CellError as error:
             raise DataError(f"{role}, row {error.row}: {error.problem}") from None
-        targets = Targets(self.classifies, y, weights, classes, None, self.tolerant)
+        groups = self.groups and find(self.groups, "in cv")
+        targets = Targets(self.classifies, y, weights, classes, None, self.tolerant, groups)
         if n_rows is not None:
             targets.check_length(n_rows)
         return targets
@@ -95,17 +103,19 @@ class Targets(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.y, self.sample_weight) if isinstance(name, str)]
+        return [name for name in (self.y, self.sample_weight, self.groups) if isinstance(name, str)]
 
     @property
     def names_columns(self) -> bool:
         """Unlike `columns`, this holds before a position has been turned into a name."""
-        return isinstance(self.y, str | int) or isinstance(self.sample_weight, str)
+        return isinstance(self.y, int) or bool(self.columns)
 
     @property
     def readings(self) -> dict[str, Reading]:
         """How to read the columns from a text file."""
         readings = dict.fromkeys(self.columns, Reading.NUMBER)
+        if self.groups:
+            readings[self.groups] = Reading.CODE
         if self.classifies and isinstance(self.y, str):
             readings[self.y] = Reading.VALUE if self.classes is None else Reading.TEXT
         return readings
@@ -138,6 +148,10 @@ class Targets(NamedTuple):
             by_class = self.class_factors.take(targets)
             weights = weights * by_class if len(weights) else by_class
         return targets, weights
+
+    def read_groups(self, data: Any) -> ndarray | None:
+        """Return a hash of each row's group."""
+        return self._part(self.groups, data, slice(0), _group_hashes) if self.groups else None
 
     def tally(self, data: Any, span: slice) -> Tally:
         return Tally.of(*self._labels(data, span), self.sample_weights(data, span))

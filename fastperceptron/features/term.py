@@ -26,6 +26,7 @@ class Section(enum.Enum):
 
     DENSE = enum.auto()
     SPARSE = enum.auto()
+    BOUNDED = enum.auto()  # sparse too, but between 0 and 1, so they are never scaled
     BUCKETS = enum.auto()  # one range that all such terms share
     LEVELS = enum.auto()  # one feature a row, and a stream may bring more
 
@@ -35,9 +36,12 @@ class Column(NamedTuple):
 
     name: str
     type: pa.DataType
-    is_requested: bool = False  # named in features= or categorical=
+    is_requested: bool = False  # named in any option
     is_categorical: bool = False
     hash_bits: int | None = None
+    is_text: bool = False  # named in text=
+    is_spline: bool = False
+    is_crossed: bool = False
 
 
 class Rules(NamedTuple):
@@ -61,6 +65,9 @@ class Look(NamedTuple):
     begins_file: Callable[[int], bool]  # of a row of the batch
     most_bytes: float  # that one column's findings may hold; unbounded in a second look
     is_second: bool = False
+
+
+Looker = Callable[[pa.Array, Look], Totals]  # returns findings that add up over the batches
 
 
 class Surveyed(NamedTuple):
@@ -90,7 +97,6 @@ class Features(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Term(ABC):
     kind: ClassVar[str]  # its name in the model file
-    section: ClassVar[Section]
 
     column: str
     null_share: float  # of the training rows
@@ -113,8 +119,9 @@ class Term(ABC):
         """Return findings that add up over the batches."""
 
     @classmethod
-    def needs_second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> bool:
-        return False
+    def second_look(cls, column: Column, found: Totals, surveyed: Surveyed) -> Looker | None:
+        """Return another look at all the rows, if one is needed. Its findings replace the first."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -126,15 +133,29 @@ class Term(ABC):
         """Return a term of this kind to take the place of one that has seen only nulls."""
         return None
 
+    @property
+    def grows(self) -> bool:
+        """Say whether further rows can change the term."""
+        return self.section is Section.LEVELS or self.null_share == 1
+
     def look_further(self, array: pa.Array, look: Look) -> Totals:
         """Like `look`, on rows that come after the term was made."""
         return self.look(array, look)
 
     def grown(self, column: Column, found: Totals, surveyed: Surveyed) -> "Term | LeftOut":
-        """Return the term after further rows, if it has levels or has seen only nulls."""
+        """Return the term after further rows. Its old features keep their numbers."""
         return self
 
     # The features
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that it reads. Several come to it as the fields of one struct."""
+        return (self.column,)
+
+    @property
+    @abstractmethod
+    def section(self) -> Section: ...
 
     @property
     @abstractmethod
@@ -149,6 +170,25 @@ class Term(ABC):
     def row_entries(self) -> float:
         """The values that a mean row stores."""
         return self.n_features + self.n_indicators if self.section is Section.DENSE else 1
+
+    @property
+    def expansion(self) -> float:
+        """The bytes of features for each byte of the column, where that is more than about one."""
+        return 0
+
+    @property
+    def is_bounded(self) -> bool:
+        """Say whether a row's features have a length of about 1, whatever the column's units."""
+        return self.section not in (Section.DENSE, Section.SPARSE)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Say whether its features' means and variances are enough to tell those of its share."""
+        return False
+
+    def unit_scales(self, means: ndarray, variances: ndarray) -> ndarray:
+        """Return the standard deviation of the number behind each DENSE or SPARSE feature."""
+        return np.sqrt(variances)
 
     @property
     def reading(self) -> Reading:

@@ -31,7 +31,7 @@ class Tile(NamedTuple):
 class RowMeasures(NamedTuple):
     """What is taken from each row while it is in the cache. Empty outputs are skipped."""
 
-    curvatures: ndarray  # the trace of its Hessian, times its weight
+    curvatures: ndarray  # (models, rows): the trace of its Hessian, times its weight
     norms: ndarray  # added to, as by `add_norms`
     center: ndarray
     factors: ndarray
@@ -74,38 +74,42 @@ def loss_and_gradient(
     tile: Tile,
     gradient: Any,
     measures: RowMeasures,
-) -> tuple[float, int]:
-    """Add to `gradient`. Returns the loss, and the number of rows whose loss is above `boundary`.
+    totals: ndarray,
+) -> None:
+    """Add to `gradient`, and to each model's `totals` its loss and its rows above `boundary`.
 
-    `row_weights` may be empty.
+    The outputs are those of some models in turn. Each has its `row_weights`, which may be empty.
     """
-    summed, n_above = 0.0, 0
-    for start in range(0, len(targets), len(tile.losses)):
-        stop = min(start + len(tile.losses), len(targets))
-        differentiate_tile(loss, rows, start, stop, targets, weights, tile)
-        tile_weights, losses = row_weights[start:stop], tile.losses
-        for k in range(stop - start):
-            counts = len(tile_weights) == 0 or tile_weights[k] > 0.0
-            n_above += counts & (losses[k] > boundary)
-        weigh(losses, tile_weights)
-        summed += sum_first(losses, stop - start)
-        weigh(tile.curvatures, tile_weights)
+    outputs, losses = len(tile.slopes) // len(totals), tile.losses
+    for start in range(0, len(targets), len(losses)):
+        stop = min(start + len(losses), len(targets))
+        score_tile(weights, rows, start, stop, tile.slopes)
         if len(measures.norms):
             add_norms(rows, start, measures.center, measures.factors, measures.norms[start:stop])
-        kept = measures.curvatures[start:stop]
-        for k in range(len(kept)):
-            kept[k] = tile.curvatures[k]
-        for output in range(len(tile.slopes)):
-            weigh(tile.slopes[output], tile_weights)
+        for model in range(len(totals)):
+            slopes = tile.slopes[model * outputs : (model + 1) * outputs]
+            differentiate(loss, targets[start:stop], slopes, losses, tile.curvatures)
+            tile_weights, n_above = row_weights[model][start:stop], 0
+            for k in range(stop - start):
+                counts = len(tile_weights) == 0 or tile_weights[k] > 0.0
+                n_above += counts & (losses[k] > boundary)
+            weigh(losses, tile_weights)
+            totals[model, 0] += sum_first(losses, stop - start)
+            totals[model, 1] += n_above
+            weigh(tile.curvatures, tile_weights)
+            kept = measures.curvatures[model][start:stop]
+            for k in range(len(kept)):
+                kept[k] = tile.curvatures[k]
+            for output in range(outputs):
+                weigh(slopes[output], tile_weights)
         add_tile(gradient, rows, start, stop, tile.slopes, 1.0)
-    return summed, n_above
 
 
 @kernel
-def add_penalty(weights: ndarray, l1: float, ridge: ndarray, gradient: ndarray) -> float:
-    """Return l1·‖w‖₁ + ½·Σ ridge·w², and add the second term's gradient.
+def add_penalty(weights: ndarray, lasso: ndarray, ridge: ndarray, gradient: ndarray) -> float:
+    """Return Σ lasso·|w| + ½·Σ ridge·w², and add the second term's gradient.
 
-    Weights lie as (features + 1, outputs), and the intercept's ridge is zero.
+    Weights lie as (features + 1, outputs), and the intercept has no penalty.
     """
     outputs, sums = weights.shape[1], splat(0.0, 8)
     rows, length = (1, len(weights) - 1) if outputs == 1 else (len(weights) - 1, outputs)
@@ -113,7 +117,8 @@ def add_penalty(weights: ndarray, l1: float, ridge: ndarray, gradient: ndarray) 
         for k in range(0, length, 8):
             at, count = j * length + k, min(8, length - k)
             w = load_first(weights, at, 8, count)
-            slope = w * (load_first(ridge, k, 8, count) if outputs == 1 else splat(ridge[j], 8))
-            store_first(gradient, at, load_first(gradient, at, 8, count) + slope, count)
-            sums += l1 * abs(w) + 0.5 * slope * w
+            l1 = load_first(lasso, k, 8, count) if outputs == 1 else splat(lasso[j], 8)
+            l2 = load_first(ridge, k, 8, count) if outputs == 1 else splat(ridge[j], 8)
+            store_first(gradient, at, load_first(gradient, at, 8, count) + l2 * w, count)
+            sums += l1 * abs(w) + 0.5 * (l2 * w) * w
     return total(sums)

@@ -5,6 +5,7 @@ import math
 from numpy import ndarray
 
 from ..simd.jit import inlined, kernel
+from ..simd.lanes import prefetch
 from ..simd.sums import dot_first, sum_first
 
 
@@ -109,3 +110,22 @@ def track_columns(
         if out[3, j] < least * known[3, j]:
             least = out[3, j] / known[3, j]
     return is_new, norm, least
+
+
+@kernel
+def read_records(records: ndarray, columns: ndarray, weight: float, table: ndarray) -> None:
+    """A record is a column's moments and scale at an earlier weight. Only zeros have come since."""
+    for k in range(len(columns)):
+        prefetch(records, 5 * columns[min(k + 16, len(columns) - 1)] + 2)
+        own = records[columns[k]]
+        share = own[4] / weight if weight else 1.0
+        table[0, k], table[3, k] = own[0], own[3]
+        table[1, k], table[2, k] = own[1] * share, own[2] + own[1] * own[1] * own[4] * (1 - share)
+
+
+@kernel
+def write_records(records: ndarray, columns: ndarray, weight: float, table: ndarray) -> None:
+    for k in range(len(columns)):
+        own = records[columns[k]]
+        own[0], own[1], own[2], own[3] = table[0, k], table[1, k], table[2, k], table[3, k]
+        own[4] = weight

@@ -35,14 +35,14 @@ class Schedule(NamedTuple):
     decay: float  # the rate at step t is rate / √(1 + decay·t)
     bias_input: float
     period: int  # 0: no sweeps
-    l1: float  # the penalties for one step, on the raw weights
+    l1: float  # the penalties for one step
     l2: float
-    scale: ndarray  # from these weights to the raw ones; empty if they are raw
+    scale: ndarray  # from these weights to those that are penalised; empty if they are the same
     curvature: float = 0.0  # the loss's largest, if each row's rate is to be capped
 
 
 # The average counts step t in proportion to t³, so it soon forgets the start.
-_AVERAGE_POWER = 3.0
+_AVERAGE_POWER = 3
 
 
 @inlined
@@ -57,6 +57,31 @@ def _steps_to_sweep(schedule: Schedule, step: int) -> int:
     return schedule.period - step % schedule.period if schedule.period else 1 << 62
 
 
+@inlined
+def _penalised(w: float, l1: float, l2: float, scale: float) -> float:
+    return math.copysign(max(abs(w) - l1 * scale, 0.0), w) / (1.0 + l2 * scale * scale)
+
+
+@kernel
+def sweep_unevenly(
+    schedule: Schedule,
+    step: int,
+    steps: float,
+    earlier: ndarray,
+    weights: ndarray,
+    average: ndarray,
+) -> None:
+    """Like `sweep`, for all of `steps` but the share that each weight has had `earlier`."""
+    rate = _rate_at(schedule, step) * steps
+    for output in range(len(weights)):
+        w, mean = weights[output], average[output]
+        for j in range(len(w) - 1):
+            own = rate * (1.0 - earlier[j])
+            w[j] = _penalised(w[j], own * schedule.l1, own * schedule.l2, schedule.scale[j])
+        for j in range(len(w)):
+            mean[j] = w[j] + earlier[j] ** (_AVERAGE_POWER + 1) * (mean[j] - w[j])
+
+
 @kernel
 def sweep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) -> None:
     """Take the penalty's proximal step for the period ending at `step`, and update the average."""
@@ -66,9 +91,7 @@ def sweep(schedule: Schedule, step: int, weights: ndarray, average: ndarray) -> 
     for output in range(len(weights)):
         w = weights[output]
         for j in range(len(w) - 1 if l1 or l2 else 0):
-            factor = scale[j] if len(scale) else 1.0
-            kept = max(abs(w[j]) - l1 * factor, 0.0)
-            w[j] = math.copysign(kept, w[j]) / (1.0 + l2 * factor * factor)
+            w[j] = _penalised(w[j], l1, l2, scale[j] if len(scale) else 1.0)
         if len(average):
             mean = average[output]
             for j in range(len(w)):

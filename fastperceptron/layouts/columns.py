@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
-from ..simd.arithmetic import fma
+from ..simd.arithmetic import fma, if_equal
 from ..simd.jit import case, inlined, kernel
 from ..simd.lanes import load, load_column, prefetch, splat, store, store_strided, total
 from . import operations
@@ -124,6 +124,30 @@ def _bounded_scores(x: Columns, i: int, w: ndarray) -> tuple[Any, Any]:
         prefetch(x.addresses[j], (i + 4 * _RUN) * x.item_sizes[j])
         sums += load_column(x.addresses[j], x.kinds[j], x.length, i, _RUN) * w[j]
     return sums + w[-1], 0.0 * sums  # the defined order: no error, unless the sum is not finite
+
+
+@kernel
+def add_moments(x: Columns, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
+    """Like the dense kernel."""
+    whole = x.length & -_RUN
+    for j in range(len(x.addresses)):
+        address, kind, item_size = x.addresses[j], x.kinds[j], x.item_sizes[j]
+        nonzero = first = second = splat(0.0, _RUN)
+        for i in range(0, whole, _RUN):
+            prefetch(address, i * item_size + 4096)
+            values = load_column(address, kind, x.length, i, _RUN)
+            weight = load(weights, i, _RUN) if len(weights) else splat(1.0, _RUN)
+            gap = values - pivot[j]
+            nonzero += if_equal(values, 0.0, 0.0, weight)
+            first, second = fma(gap, weight, first), fma(gap * weight, gap, second)
+        for row, found in enumerate((nonzero, first, second)):
+            sums[row, j] += total(found)
+        for i in range(whole, x.length):
+            value = total(load_column(address, kind, x.length, i, 1))
+            own = weights[i] if len(weights) else 1.0
+            sums[0, j] += own * (value != 0.0)
+            sums[1, j] += own * (value - pivot[j])
+            sums[2, j] += own * (value - pivot[j]) ** 2
 
 
 @kernel

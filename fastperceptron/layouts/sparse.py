@@ -203,10 +203,20 @@ def select(
 
 
 @kernel
+def append_rows(x: Sparse, first: int, ends: ndarray, indices: ndarray, values: ndarray) -> None:
+    """Copy each row to where `ends` says, and move that on. Columns count from `first`."""
+    for i in range(len(ends)):
+        at = int64(ends[i])
+        for k in range(x.starts[i], x.starts[i + 1]):
+            indices[at], values[at], at = first + x.indices[k], _value(x.values, k), at + 1
+        ends[i] = at
+
+
+@kernel
 def subtract_row(
     x: Sparse, columns: ndarray, row: ndarray, starts: ndarray, indices: ndarray, values: ndarray
 ) -> None:
-    """Write each row of `x` minus `row`, whose entries lie in `columns`. All indices must rise."""
+    """Write each row of `x` minus `row`, which lies in `columns`. Up to those, indices rise."""
     starts[0] = at = 0
     for i in range(len(starts) - 1):
         own, k = x.indices[x.starts[i] : x.starts[i + 1]], 0

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..errors import ModelFileError, without_secrets
+from ..errors import ModelFileError
 from ..runtime.atomic import replacing
+from ..runtime.locations import Location, open_for_reading, shown
 
 FORMAT_VERSION = 2
 _MAGIC = b"\x89FASTPERCEPTRON\n"
 _PREFIX = struct.Struct("<16sIQ")  # the magic, the format's version, the header's length
 _DIGEST_SIZE = 32
-Path = str | os.PathLike[str]
 
 
 class Content(NamedTuple):
@@ -41,7 +41,7 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if hasattr(value, "__len__") else None
 
 
-def write(path: Path, content: Content) -> None:
+def write(path: Location, content: Content) -> None:
     arrays = {
         name: np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
         for name, array in content.arrays.items()
@@ -57,7 +57,7 @@ def write(path: Path, content: Content) -> None:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def blaming(path: Location) -> Iterator[None]:
     """Turn whatever a malformed header causes into an error that names the file."""
     try:
         yield
@@ -69,7 +69,7 @@ def blaming(path: Path) -> Iterator[None]:
         OverflowError,
         RecursionError,
     ) as error:
-        raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from None
+        raise ModelFileError(f"{shown(path)} is damaged: {error}") from None
 
 
 def _arrays(index: list[Any], data: memoryview) -> dict[str, ndarray]:
@@ -83,11 +83,9 @@ def _arrays(index: list[Any], data: memoryview) -> dict[str, ndarray]:
     return arrays
 
 
-def read(path: Path) -> Content:
-    name = repr(without_secrets(os.fspath(path)))
-    if not os.path.exists(os.path.expanduser(path)):
-        raise FileNotFoundError(f"no such file: {name}")
-    with open(os.path.expanduser(path), "rb") as file:
+def read(path: Location) -> Content:
+    name = shown(path)
+    with open_for_reading(path) as file:
         prefix = file.read(_PREFIX.size)
         if len(prefix) < _PREFIX.size or not prefix.startswith(_MAGIC):
             raise ModelFileError(f"{name} is not a fastperceptron model file")

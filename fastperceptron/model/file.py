@@ -7,13 +7,19 @@ import numpy as np
 from numpy import ndarray
 
 from .. import __version__, limits
+from ..data.moments import Variation
+from ..errors import without_secrets
 from ..features.schema import Schema
 from ..features.term import checked_count
 from ..losses.base import Loss
+from ..runtime.locations import Location
 from ..solvers.monitor import Run
+from ..solvers.optimum.covariance import StandardErrors
+from ..solvers.selection.search import Selection
 from ..solvers.state import Averaged, Lagged, LastDescent, Plateau, RunningMoments, State, Witness
 from . import container, format1
-from .container import Content, Path
+from .container import Content
+from .effects import ColumnSums, Effects
 from .fitted import Fitted
 from .linear import LinearModel, count_outputs
 
@@ -38,6 +44,7 @@ def _state_content(state: State) -> Content:
         "passes": state.passes,
         "steps": state.steps,
         "updates": state.updates,
+        "is_unbounded": state.is_unbounded,
     }
     record["plateau"] = {"best": state.plateau.best, "stalls": state.plateau.stalls}
     if state.iterates:
@@ -70,12 +77,51 @@ def _state(record: dict[str, Any], arrays: dict[str, ndarray]) -> State:
             positive = checked_count(positive, limits.MAX_CLASSES)
         witness = Witness(arrays["witness"], positive)
     plateau = Plateau(float(record["plateau"]["best"]), int(record["plateau"]["stalls"]))
-    return State(arrays["weights"], *counters, iterates, moments, plateau, witness)  # type: ignore[call-arg,arg-type]
+    rest = iterates, moments, plateau, witness, bool(record.get("is_unbounded"))
+    return State(arrays["weights"], *counters, *rest)  # type: ignore[call-arg,arg-type]
 
 
-def write(path: Path, saved: Saved, fingerprint: str | None = None) -> None:
-    model, run, seed, class_totals, label = saved.fitted
-    state, arrays, _ = _state_content(run.state)
+def _findings_content(fitted: Fitted) -> Content:
+    record: dict[str, Any] = {}
+    arrays = {}
+    if fitted.effects:
+        sums, shares = fitted.effects
+        arrays["column_sums"] = sums.table
+        record["effects"] = {
+            "weight": sums.weight,
+            "has_pivots": sums.has_pivots,
+            "shares": {name: [own.weight, own.mean, own.variance] for name, own in shares.items()},
+        }
+    if selection := fitted.selection:
+        arrays["selection"] = np.array(
+            [selection.strengths, selection.losses, selection.std_errors]
+        )
+    if fitted.errors:
+        arrays["std_errors"], record["degrees_of_freedom"] = fitted.errors
+    return Content(record, arrays)
+
+
+def _findings(header: dict[str, Any], arrays: dict[str, ndarray]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if record := header.get("effects"):
+        sums = ColumnSums(
+            float(record["weight"]), arrays["column_sums"], bool(record["has_pivots"])
+        )
+        shares = {
+            name: Variation(float(weight), np.array(mean, float), np.array(variance, float))
+            for name, (weight, mean, variance) in record["shares"].items()
+        }
+        found["effects"] = Effects(sums, shares)
+    if "selection" in arrays:
+        found["selection"] = Selection(*arrays["selection"].reshape(3, -1))
+    if "std_errors" in arrays:
+        found["errors"] = StandardErrors(arrays["std_errors"], float(header["degrees_of_freedom"]))
+    return found
+
+
+def write(path: Location, saved: Saved, of_checkpoint: dict[str, Any] | None = None) -> None:
+    model, run, seed, class_totals, label, *_ = saved.fitted
+    (state, arrays, _), findings = _state_content(run.state), _findings_content(saved.fitted)
     has_text = model.classes is not None and model.classes.dtype == object
     optional = {
         "classes": None if has_text else model.classes,
@@ -83,10 +129,12 @@ def write(path: Path, saved: Saved, fingerprint: str | None = None) -> None:
         "best_weights": run.best_weights,
         "unseen_weights": model.unseen_weights,
     }
+    params = {name: container.plain(value) for name, value in saved.params.items()}
+    params["checkpoint"] = params["checkpoint"] and without_secrets(params["checkpoint"])
     header = {
         "written_by": __version__,
         "kind": model.kind,
-        "params": {name: container.plain(value) for name, value in saved.params.items()},
+        "params": params,
         "schema": model.schema.record(),
         "label": label,
         "text_classes": model.classes if has_text else None,
@@ -94,8 +142,10 @@ def write(path: Path, saved: Saved, fingerprint: str | None = None) -> None:
         "stop_reason": run.stop_reason,
         "seed": seed,
         "state": state,
-        "fingerprint": fingerprint,
+        **findings.header,
+        **(of_checkpoint or {"fingerprint": None}),
     }
+    arrays |= findings.arrays
     arrays |= {name: array for name, array in optional.items() if array is not None}
     container.write(path, Content(header, arrays))
 
@@ -112,12 +162,12 @@ def interpret(content: Content, loss_of: LossOf) -> Saved:
     history = [dict(row) for row in header["history"]]
     run = Run(state, history, header["stop_reason"], arrays.get("best_weights"))
     fitted = Fitted(model, run, int(header["seed"]), arrays.get("class_totals"), header["label"])
-    _check_sizes(fitted)
+    _check_sizes(fitted := fitted._replace(**_findings(header, arrays)))
     params = header["params"].items()
     return Saved(fitted, {k: dict(v["items"]) if isinstance(v, dict) else v for k, v in params})
 
 
-def read(path: Path, loss_of: LossOf) -> Saved:
+def read(path: Location, loss_of: LossOf) -> Saved:
     content = container.read(path)
     with container.blaming(path):
         return interpret(content, loss_of)
@@ -132,6 +182,14 @@ def _check_sizes(fitted: Fitted) -> None:
     expected.append((state.moments and state.moments.table, (4, width)))
     expected.append((fitted.class_totals, np.shape(model.classes)))  # type: ignore[arg-type]
     expected.append((model.unseen_weights, (outputs, len(model.schema.level_terms))))
+    expected.append((fitted.errors and fitted.errors.values, (outputs, width + 1)))
+    if fitted.effects:
+        expected.append(
+            (fitted.effects.sums.table, (3, model.schema.matrix_width or model.schema.n_dense))
+        )
+        expected += [
+            (part, (outputs,)) for own in fitted.effects.shares.values() for part in own[1:]
+        ]
     if any(isinstance(array, ndarray) and array.shape != shape for array, shape in expected):
         raise ValueError("its arrays do not match its features and classes")
     if not np.isfinite(model.scoring_weights).all():

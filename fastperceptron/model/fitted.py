@@ -5,6 +5,9 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from ..solvers.monitor import Run
+from ..solvers.optimum.covariance import StandardErrors
+from ..solvers.selection.search import Selection
+from .effects import Effects
 from .linear import LinearModel
 
 
@@ -16,6 +19,9 @@ class Fitted(NamedTuple):
     seed: int
     class_totals: ndarray | None = None  # the weight of each class seen so far
     label: str | None = None  # the column that held the labels
+    effects: Effects | None = None
+    selection: Selection | None = None
+    errors: StandardErrors | None = None
 
     def following(self, earlier: "Fitted") -> "Fitted":
         """Take over the replaced fit's history. A copy would make streams quadratic."""

@@ -93,3 +93,8 @@ def as_fingerprinted(content: Content, schema: Schema) -> dict[str, Any]:
         for c in old["numbers"]
     ]
     return {**old, "numbers": numbers}
+
+
+def batch_bytes(memory_limit: int) -> int:
+    """Return the size of the batches that a checkpoint was made from."""
+    return min(max(memory_limit // 32, 2**20), 2**23)

@@ -4,13 +4,14 @@ import math
 import operator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from ..data.block import Block
 from ..data.encoder import Encoder
+from ..data.moments import Variation
 from ..data.reader import Reader
 from ..data.rows import score_rounding
 from ..data.session import Session
@@ -20,7 +21,7 @@ from ..losses.base import differentiate_scores
 from ..runtime.threads import Totals
 from .drift import unseen_shares, warn_of_drift
 from .linear import LinearModel, winners
-from .predict import for_each_score, open_for_scoring
+from .predict import Scored, for_each_score, open_for_scoring
 
 _MOST_BINS = 2**17
 _MOST_CONFUSION_CLASSES = 256
@@ -28,7 +29,7 @@ _MOST_CONFUSION_CLASSES = 256
 
 @dataclass
 class Ranking:
-    """Counts of each class in bins of the score. A bin is the score's leading bits.
+    """The weight of each class in bins of the score. A bin is the score's leading bits.
 
     Bins are single scores until there are too many, and then grow only as far as they must, so they
     follow the scores wherever those lie.
@@ -39,11 +40,13 @@ class Ranking:
     dropped_bits: int = 0
 
     @classmethod
-    def of(cls, scores: ndarray, is_positive: ndarray) -> "Ranking":
+    def of(cls, scores: ndarray, is_positive: ndarray, weights: ndarray) -> "Ranking":
         bits = (scores + 0.0).view(np.int64)  # −0 becomes 0
         keys = bits ^ ((bits >> 63) & (2**63 - 1))  # ordered as the floats are
+        if len(weights):
+            return cls._merged(keys, np.array([weights * ~is_positive, weights * is_positive]), 0)
         parts = np.sort(keys.compress(~is_positive)), np.sort(keys.compress(is_positive))
-        counts = np.zeros((2, len(keys)), np.int64)
+        counts = np.zeros((2, len(keys)))
         counts[0, : len(parts[0])] = counts[1, len(parts[0]) :] = 1
         return cls._merged(np.concatenate(parts), counts, 0)
 
@@ -53,9 +56,10 @@ class Ranking:
         keys = keys[order]
         while np.count_nonzero(changes := keys[1:] != keys[:-1]) > _MOST_BINS:
             keys, dropped_bits = keys >> 2, dropped_bits + 2
-        last = np.append(np.flatnonzero(changes), len(keys) - 1)
-        running = counts.take(order, axis=1).cumsum(axis=1).take(last, axis=1)
-        return cls(keys[last], np.diff(running, prepend=0), dropped_bits)
+        firsts = np.append(0, np.flatnonzero(changes) + 1)
+        bins = np.append(0, changes.cumsum())
+        sums = [np.bincount(bins, own.take(order)) for own in counts]
+        return cls(keys[firsts], np.array(sums), dropped_bits)
 
     def __add__(self, other: "Ranking") -> "Ranking":
         bits = max(self.dropped_bits, other.dropped_bits)
@@ -63,7 +67,7 @@ class Ranking:
         return self._merged(keys, np.concatenate([self.counts, other.counts], axis=1), bits)
 
     def auc(self) -> float | None:
-        negatives, positives = self.counts.astype(float)
+        negatives, positives = self.counts
         pairs = negatives.sum() * positives.sum()
         return (
             float((positives * (negatives.cumsum() - negatives / 2)).sum() / pairs)
@@ -71,18 +75,12 @@ class Ranking:
             else None
         )
 
-
-class Variation(NamedTuple):
-    weight: float
-    mean: float
-    squares: float  # about the mean
-
-    def __add__(self, other: "Variation") -> "Variation":  # type: ignore[override]
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        step = gap * other.weight / (weight or 1)
-        return Variation(
-            weight, self.mean + step, self.squares + other.squares + gap * step * self.weight
-        )
+    def average_precision(self) -> float | None:
+        """The precision at each positive row's score, averaged over those rows."""
+        negatives, positives = self.counts[:, ::-1]
+        found, has_any = positives.cumsum(), positives > 0
+        precisions = found[has_any] / (found + negatives.cumsum())[has_any]
+        return float((precisions * positives[has_any]).sum() / found[-1]) if found[-1] else None
 
 
 def _weighted_sum(values: ndarray, block: Block) -> float:
@@ -94,8 +92,10 @@ def _measure(model: LinearModel, block: Block, scores: ndarray, is_detailed: boo
     totals = Totals(weight=weight)
     if model.classes is None:
         model.write_predictions(scores, predicted := np.empty(len(targets)))
-        errors, mean = np.abs(predicted - targets), _weighted_sum(targets, block) / (weight or 1)
-        totals["variation"] = Variation(weight, mean, _weighted_sum((targets - mean) ** 2, block))
+        errors, totals["variation"] = (
+            np.abs(predicted - targets),
+            Variation.of(targets, block.weights),
+        )
         totals.update(
             absolute=_weighted_sum(errors, block), squared=_weighted_sum(errors**2, block)
         )
@@ -104,9 +104,11 @@ def _measure(model: LinearModel, block: Block, scores: ndarray, is_detailed: boo
     totals["right"] = _weighted_sum(predicted == targets, block)
     if is_detailed and k <= _MOST_CONFUSION_CLASSES:
         cells = targets.astype(np.intp) * k + predicted
-        totals["confusion"] = np.bincount(cells, minlength=k * k).reshape(k, k)
+        totals["confusion"] = np.bincount(
+            cells, block.weights if len(block.weights) else None, k * k
+        ).reshape(k, k)
     if is_detailed and k == 2:
-        totals["ranking"] = Ranking.of(scores[0], targets == 1)
+        totals["ranking"] = Ranking.of(scores[0], targets == 1, block.weights)
     if is_detailed and model.loss is not None:
         totals["loss"] = _loss(model, block, scores)
     return totals
@@ -134,8 +136,8 @@ def validation_totals(model: LinearModel, block: Block) -> ndarray:
 def _measure_shard(
     reader: Reader, encoder: Encoder, model: LinearModel, is_detailed: bool
 ) -> Totals:
-    def finish(batch: Any, block: Block, scores: ndarray) -> Totals:
-        return _measure(model, block, scores, is_detailed)
+    def finish(scored: Scored) -> Totals:
+        return _measure(model, scored.block, scored.scores, is_detailed)
 
     def added(parts: Any) -> Totals:
         return reduce(operator.add, parts, Totals())
@@ -170,7 +172,7 @@ def _report(totals: Totals) -> dict[str, Any]:
         raise DataError("no row has any weight")
     metrics: dict[str, Any] = {"rows": totals["rows"]}
     if "variation" in totals:
-        squared, variation = totals["squared"], totals["variation"].squares
+        squared, variation = totals["squared"], float(totals["variation"].variance) * weight
         r2 = 1 - squared / variation if variation else float(squared == 0)
         errors = {"mse": squared / weight, "rmse": math.sqrt(squared / weight)}
         return metrics | errors | {"mae": totals["absolute"] / weight, "r2": r2}
@@ -180,6 +182,7 @@ def _report(totals: Totals) -> dict[str, Any]:
     if "ranking" in totals:
         names = "true_negatives", "false_positives", "false_negatives", "true_positives"
         metrics["auc"] = totals["ranking"].auc()
+        metrics["average_precision"] = totals["ranking"].average_precision()
         metrics.update(zip(names, totals["confusion"].ravel().tolist(), strict=True))
     if "confusion" in totals:
         metrics["confusion"] = totals["confusion"].tolist()

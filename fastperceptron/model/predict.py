@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..data.block import Block
-from ..data.encoder import Encoder
+from ..data.encoder import Encoded, Encoder
 from ..data.matching import is_the_matrix, match, with_targets
 from ..data.reader import Executor, Reader
 from ..data.rows import Rows, score_rounding
@@ -27,11 +27,24 @@ from .drift import warn_of_drift
 from .linear import LinearModel
 
 Result = TypeVar("Result")
-Finish = Callable[[Batch, Block, ndarray], Result]
 Write = Callable[[ndarray, ndarray], None]
 
 _SCORES_AT_ONCE = 2**16  # they stay in the cache until they are used
 _FEW_VALUES = 2**16  # for which setting up a source would outlast the work
+
+
+class Scored(NamedTuple):
+    """Some rows of a batch, with their scores as (outputs, rows)."""
+
+    batch: Batch
+    encoded: Encoded  # the whole batch
+    block: Block
+    scores: ndarray
+
+    @property
+    def span(self) -> slice:
+        start = self.block.first_row - self.batch.first_row
+        return slice(start, start + self.block.rows.count)
 
 
 class Scoring(NamedTuple):
@@ -60,7 +73,7 @@ def open_for_scoring(
         model.schema, source, targets.columns if targets else [], model.kind, kept
     )
     readings = dict.fromkeys(kept, Reading.VALUE)
-    for term in schema.terms if spelling else ():
+    for term in schema.column_terms if spelling else ():
         if spelling[term.column] not in kept or term.holds_text:
             readings[spelling[term.column]] = term.reading
     source = source.typed(readings | (targets.readings if targets else {}), spelling.values())
@@ -69,51 +82,53 @@ def open_for_scoring(
 
 
 def _score_batch(
-    weights: ndarray,
-    rounding: float,
-    encoder: Encoder,
-    source: Source,
-    finish: Finish[Result],
-    batch: Batch,
-) -> tuple[list[Result], Totals]:
+    weights: ndarray, rounding: float, encoder: Encoder, source: Source, size: int, batch: Batch
+) -> Iterator[Scored]:
     """A NaN that stands for a null is sought only once it has spoilt a score."""
-    has_sought, size = (
-        not encoder.rules.nan_is_null,
-        max(_SCORES_AT_ONCE // len(weights), TILE_ROWS),
-    )
-    trusting = encoder._replace(rules=encoder.rules._replace(seeks_nan=False))
-    (block, counts), results = trusting.encode(batch, source), []
-    for start in range(0, block.rows.count, size):
-        piece = block.slice(start, start + size)
+    has_sought = not encoder.rules.nan_is_null
+    encoded = encoder._replace(rules=encoder.rules._replace(seeks_nan=False)).encode(batch, source)
+    for start in range(0, encoded.block.rows.count, size):
+        piece = encoded.block.slice(start, start + size)
         if (scores := piece.rows.defined_scores(weights, rounding)) is None and not has_sought:
-            has_sought, (block, counts) = True, encoder.encode(batch, source)
-            piece = block.slice(start, start + size)
+            has_sought, encoded = True, encoder.encode(batch, source)
+            piece = encoded.block.slice(start, start + size)
             scores = piece.rows.defined_scores(weights, rounding)
         if scores is None:
             encoder.require_finite(piece, source)
             row = np.isfinite(piece.rows.scores(weights)).all(axis=0).argmin()
             raise source.locate(CellError("the score overflows float64", row), piece.first_row)
-        results.append(finish(batch, piece, scores))
-    return results, counts + Totals(rows=block.rows.count)
+        yield Scored(batch, encoded, piece, scores)
 
 
 def for_each_score(
     reader: Reader,
     encoder: Encoder,
     weights: ndarray,
-    finish: Finish[Result],
+    finish: Callable[[Scored], Result],
     consume: Callable[[Iterator[Result]], Any],
+    result_columns: int = 1,
     partitions: Sequence[Partition] | None = None,
 ) -> tuple[Any, Totals]:
-    """Give `consume` each `finish(batch, block, scores)` in row order.
+    """Give `consume` each result of `finish`, in row order.
 
     Returns its result, and the counts of rows and of null and unseen values.
     """
     source, counts, rounding = reader.source, Totals(), score_rounding(weights)
+    most_rows = max(2 * source.resources.batch_bytes // (8 * result_columns), 16)
+    size = min(max(_SCORES_AT_ONCE // len(weights), TILE_ROWS), most_rows)
 
     def score(partition: Partition) -> Iterator[tuple[list[Result], Totals]]:
-        for batch in source.read(partition, encoder.columns, in_order=True):
-            yield _score_batch(weights, rounding, encoder, source, finish, batch)
+        for whole in source.read(partition, encoder.columns, in_order=True):
+            for batch in encoder.pieces(whole, source.resources.batch_bytes):
+                results: list[Result] = []
+                rows = 0
+                for scored in _score_batch(weights, rounding, encoder, source, size, batch):
+                    if rows >= most_rows:
+                        yield results, Totals()
+                        results, rows = [], 0
+                    results.append(finish(scored))
+                    rows += scored.block.rows.count
+                yield results, scored.encoded.counts + Totals(rows=scored.encoded.block.rows.count)
 
     def counted(results: list[Result], own: Totals) -> list[Result]:
         nonlocal counts
@@ -152,12 +167,12 @@ def collect(
         source, reader, encoder = open_for_scoring(session, model, X)
         whole = np.empty((source.n_rows or 0, *shape), dtype)
 
-        def finish(batch: Batch, block: Block, scores: ndarray) -> ndarray:
-            start, count = block.first_row, block.rows.count
+        def finish(scored: Scored) -> ndarray:
+            start, count = scored.block.first_row, scored.block.rows.count
             out = (
                 whole[start : start + count] if source.n_rows else np.empty((count, *shape), dtype)
             )
-            write(scores, out)
+            write(scored.scores, out)
             return out
 
         assert isinstance(reader, Reader)

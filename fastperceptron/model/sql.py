@@ -37,7 +37,7 @@ def _refuse_lookalikes(schema: Schema, label: str | None) -> None:
             raise DataError(f"SQL cannot tell the columns {listing(alike)} apart: rename one")
 
 
-def to_sql(model: LinearModel, label: str | None) -> str:
+def to_sql(model: LinearModel, label: str | None, name: str | None) -> str:
     schema, outputs = model.schema, len(model.weights)
     for term in schema.terms:
         if term.section is Section.BUCKETS:  # name this cause before the size that it brings

@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..features.schema import Schema
+from ..features.term import Section
 from ..names import printable
+from ..solvers.selection.search import Selection
+from .effects import importances
 from .fitted import Fitted
+from .linear import LinearModel
 
 _VERDICTS = {
     "separated": "a pass over the training rows found no mistake",
@@ -29,14 +33,58 @@ def _treatments(schema: Schema) -> dict[str, str]:
 
 def largest_weights(fitted: Fitted, top: int) -> list[dict[str, Any]]:
     model = fitted.model
-    coef, names = model.weights[:, :-1], model.schema.feature_names()
-    found = []
+    coef, found = model.weights[:, :-1], []
     for place in np.argsort(-np.abs(coef), axis=None, kind="stable")[:top].tolist():
-        output, feature = divmod(place, coef.shape[1])
-        found.append({"name": names[feature], "weight": float(coef[output, feature])})
-        if len(coef) > 1 and model.classes is not None:
-            found[-1]["class"] = model.classes.tolist()[output]
+        found.append(_weight(model, *divmod(place, coef.shape[1])))
     return found
+
+
+def _weight(model: LinearModel, output: int, feature: int) -> dict[str, Any]:
+    found = {
+        "name": model.schema.feature_name(feature),
+        "weight": float(model.weights[output, feature]),
+    }
+    if len(model.weights) > 1 and model.classes is not None:
+        found["class"] = model.classes.tolist()[output]
+    return found
+
+
+def _extreme_weights(model: LinearModel, position: int) -> list[dict[str, Any]]:
+    """Return the highest and the lowest weight of a column's own term."""
+    features = np.array([position])
+    if not model.schema.is_matrix:
+        term = model.schema.terms[own := model.schema.terms_of[model.schema.columns[position]][0]]
+        features = np.array(model.schema.places[own].features)
+        if term.section is Section.BUCKETS or not len(features):  # which other columns share
+            return []
+    weights = model.weights[:, features]
+    ends = (
+        divmod(int(at), len(features)) for at in dict.fromkeys([weights.argmax(), weights.argmin()])
+    )
+    return [_weight(model, output, int(features[k])) for output, k in ends]
+
+
+def largest_effects(fitted: Fitted, top: int) -> list[dict[str, Any]] | None:
+    """Return None for a model that holds no record of its training rows."""
+    if fitted.effects is None:
+        return None
+    model, effects = fitted.model, importances(fitted.model, fitted.effects)
+    return [
+        {
+            "column": f"x{k}" if model.schema.is_matrix else model.schema.columns[k],
+            "effect": float(effects[k]),
+            "weights": _extreme_weights(model, k),
+        }
+        for k in np.argsort(-effects, kind="stable")[:top].tolist()
+    ]
+
+
+def _choice(selection: Selection | None) -> dict[str, Any] | None:
+    return selection and {
+        "C": selection.best,
+        "held_out_loss": float(selection.losses.min()),
+        "tried": len(selection.losses),
+    }
 
 
 def describe(fitted: Fitted, top: int) -> dict[str, Any]:
@@ -51,6 +99,8 @@ def describe(fitted: Fitted, top: int) -> dict[str, Any]:
         "last_pass": run.history[-1] if run.history else None,
         "witness": None if run.state.witness is None else run.state.witness.rows.tolist(),
         "intercept": model.weights[:, -1].tolist(),
+        "penalty": _choice(fitted.selection),
+        "largest_effects": largest_effects(fitted, top),
         "largest_weights": largest_weights(fitted, top),
         "columns": _treatments(model.schema),
     }
@@ -71,6 +121,18 @@ def _shortened(values: list[Any], form: str = "") -> str:
     )
 
 
+def _signed(weight: dict[str, Any]) -> str:
+    return f"{weight['weight']:+.6g}" + (f" for {weight['class']}" if "class" in weight else "")
+
+
+def _effect_line(effect: dict[str, Any]) -> str:
+    weights = (
+        _signed(w) if w["name"] == effect["column"] else f"{_signed(w)} ({w['name']})"
+        for w in effect["weights"]
+    )
+    return f"{effect['effect']:<10.4g}{' to '.join(weights)}".rstrip()
+
+
 def as_text(facts: dict[str, Any]) -> str:
     classes = f", classes {_shortened(facts['classes'])}" if facts["classes"] else ""
     reason = facts["stop_reason"]
@@ -80,12 +142,22 @@ def as_text(facts: dict[str, Any]) -> str:
     ]
     if facts["witness"]:
         lines.append(f"Witness: rows {_shortened(facts['witness'])}")
-    weights = [
-        (w["name"], f"{w['weight']:+.6g}" + (f"  for {w['class']}" if "class" in w else ""))
-        for w in facts["largest_weights"]
+    if choice := facts["penalty"]:
+        figures = (
+            f"the best of {choice['tried']}, with a held-out loss of {choice['held_out_loss']:.6g}"
+        )
+        lines.append(f"Penalty: C = {choice['C']:g}, {figures}")
+    if facts["largest_effects"] is None:
+        title = "Largest weights, in the columns' own units:"
+        ranked = [(w["name"], _signed(w)) for w in facts["largest_weights"]]
+    else:
+        title = "Largest effects (the standard deviation of each share of the score), and weights:"
+        ranked = [(e["column"], _effect_line(e)) for e in facts["largest_effects"]]
+    lines += [
+        "",
+        title,
+        *_aligned([*ranked, ("(intercept)", _shortened(facts["intercept"], "+.6g"))]),
     ]
-    weights.append(("(intercept)", _shortened(facts["intercept"], "+.6g")))
-    lines += ["", "Largest weights, in the columns' own units:", *_aligned(weights)]
     columns = list(facts["columns"].items())
     plain = [name for name, done in columns if done == "number"]
     if len(plain) > 20:

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy import ndarray
 
-from ..data.block import Block
 from ..data.encoder import Encoder
 from ..data.reader import Reader
 from ..data.session import Session
@@ -18,27 +16,32 @@ from ..errors import DataError
 from ..features import arrays
 from ..features.arrays import from_numpy
 from ..names import listing
-from ..runtime.atomic import replacing
+from ..runtime.atomic import new_folder, replacing
+from ..runtime.locations import Location, file_name, inside, shown, size_of
 from ..runtime.threads import Totals
 from ..sources import formats
-from ..sources.base import Batch, Partition, Source, even_ranges, rebatch
+from ..sources.base import Partition, Source, even_ranges, rebatch
 from ..sources.guard import refuse_to_replace
 from ..sources.opening import open_files
 from .drift import warn_of_drift
+from .explanation import BASELINE, Explainer
+from .fitted import Fitted
 from .linear import LinearModel, winners
-from .predict import for_each_score, open_for_scoring
+from .predict import Scored, for_each_score, open_for_scoring
 
 _SCORE_COLUMNS = "prediction", "score"
 
 
 def _holds_scores(schema: pa.Schema) -> bool:
     names = [name for name in schema.names if not name.startswith("probability")]
+    if names[-1:] == [BASELINE] and "score" in names:  # the shares follow
+        names = names[: names.index("score") + 1]
     return tuple(names[-2:]) == _SCORE_COLUMNS
 
 
-def _refuse_to_lose_data(path: Path, source: Source) -> None:
-    refuse_to_replace(path, source.local_paths or ())
-    if source.local_paths is not None or not (path.is_file() and path.stat().st_size):
+def _refuse_to_lose_data(path: Location, source: Source) -> None:
+    refuse_to_replace(path, source.addresses or ())
+    if source.addresses is not None or not size_of(path):
         return
     with suppress(DataError):  # it is no table, so it is no file of scores either
         could_be_input = set(_SCORE_COLUMNS) <= set(source.schema.names)
@@ -47,7 +50,7 @@ def _refuse_to_lose_data(path: Path, source: Source) -> None:
         ):
             return
     raise DataError(
-        f"{os.fspath(path)!r} exists, and nothing shows whether it is an input of this query or "
+        f"{shown(path)} exists, and nothing shows whether it is an input of this query or "
         "stream, so it will not be overwritten: delete it, or choose another path"
     )
 
@@ -84,19 +87,26 @@ def _writer(draft: Path, name: str, schema: pa.Schema) -> Iterator[Any]:
 
 
 class _Output(NamedTuple):
-    """The kept columns, then prediction, score and the logistic model's probabilities."""
+    """The kept columns, then prediction, score, the logistic model's probabilities and shares."""
 
     model: LinearModel
     kept: Sequence[str]
     schema: pa.Schema
+    explainer: Explainer | None
 
     @classmethod
-    def of(cls, model: LinearModel, source: Source, kept: Sequence[str], name: str) -> "_Output":
+    def of(
+        cls, fitted: Fitted, source: Source, encoder: Encoder, name: str, explains: bool
+    ) -> "_Output":
+        model, kept, explainer = fitted.model, encoder.kept, None
         classes = [] if model.classes is None else model.classes.tolist()
         names = ["score", *["probability"] * model.has_probabilities]
         names += [
             f"probability_{c}" for c in classes if model.has_probabilities and len(classes) > 2
         ]
+        if explains:
+            explainer = Explainer.of(fitted, encoder, {*kept, "prediction", *names})
+            names += explainer.names
         if clash := {"prediction", *names}.intersection(kept):
             raise DataError(f"keep has {listing(clash)}, which is also a column of the scores")
         file_format = formats.by_name(name) or formats.PARQUET
@@ -106,11 +116,11 @@ class _Output(NamedTuple):
         types["prediction"] = (
             pa.float64() if model.classes is None else from_numpy(model.classes).type
         )
-        return cls(model, kept, pa.schema(types | dict.fromkeys(names, pa.float64())))
+        return cls(model, kept, pa.schema(types | dict.fromkeys(names, pa.float64())), explainer)
 
-    def _batch(self, batch: Batch, block: Block, scores: ndarray) -> pa.RecordBatch:
-        model, start, count = self.model, block.first_row - batch.first_row, block.rows.count
-        columns = [batch.data.column(name).slice(start, count) for name in self.kept]
+    def _batch(self, scored: Scored) -> pa.RecordBatch:
+        model, scores, count = self.model, scored.scores, scored.block.rows.count
+        columns = [scored.batch.data.column(name)[scored.span] for name in self.kept]
         values = [scores[0] if len(scores) == 1 else scores.max(axis=0)]
         if model.classes is None:
             model.write_predictions(scores, predicted := np.empty(count))
@@ -120,7 +130,9 @@ class _Output(NamedTuple):
         if model.classes is not None and model.loss is not None:
             model.loss.link(scores, shares := np.empty((count, len(model.classes))))
             values += [shares[:, 1]] if len(scores) == 1 else [shares.max(axis=1), *shares.T]
-        return pa.record_batch([*columns, *map(from_numpy, values)], self.schema.names)
+        columns += map(from_numpy, values)
+        columns += self.explainer.columns(scored) if self.explainer else []
+        return pa.record_batch(columns, self.schema.names)
 
     def _cast(self, batch: pa.RecordBatch, most_bytes: int) -> Iterator[pa.RecordBatch]:
         """Repeated text comes as a dictionary, and is spelled out only a row group at a time."""
@@ -133,7 +145,7 @@ class _Output(NamedTuple):
         self,
         reader: Reader,
         encoder: Encoder,
-        path: Path,
+        path: Location,
         partitions: Sequence[Partition] | None = None,
     ) -> Totals:
         def consume(batches: Iterator[pa.RecordBatch]) -> None:
@@ -143,33 +155,36 @@ class _Output(NamedTuple):
                 writer.write_batch(batch)
 
         weights = self.model.scoring_weights
-        with replacing(path) as draft, _writer(draft, path.name, self.schema) as writer:
-            return for_each_score(reader, encoder, weights, self._batch, consume, partitions)[1]
+        with replacing(path) as draft, _writer(draft, file_name(path), self.schema) as writer:
+            given = weights, self._batch, consume, len(self.schema), partitions
+            return for_each_score(reader, encoder, *given)[1]
 
 
 def _write_parts(
-    reader: Reader, encoder: Encoder, output: _Output, folder: Path, ending: str
+    reader: Reader, encoder: Encoder, output: _Output, folder: Location, ending: str
 ) -> Totals:
     """Write a file for each of a shard's partitions. The names sort in row order."""
     counts = Totals()
     for part in reader.partitions:
         counts += output.write(
-            reader, encoder, folder / f"part-{part.first_row:015}.{ending}", [part]
+            reader, encoder, inside(folder, f"part-{part.first_row:015}.{ending}"), [part]
         )
     return counts
 
 
-def write_scores(session: Session, model: LinearModel, X: Any, path: Any, keep: Any) -> int:
+def write_scores(
+    session: Session, fitted: Fitted, X: Any, path: Any, keep: Any, explains: bool
+) -> int:
     """Return the number of rows written."""
-    path = Path(path).expanduser()
-    source, executor, encoder = open_for_scoring(session, model, X, keep=keep)
+    name = file_name(path)
+    source, executor, encoder = open_for_scoring(session, fitted.model, X, keep=keep)
     _refuse_to_lose_data(path, source)
-    output = _Output.of(model, source, encoder.kept, path.name)
+    output = _Output.of(fitted, source, encoder, name, explains)
     if isinstance(executor, Reader):
         counts = output.write(executor, encoder, path)
     else:
-        ending = formats.ending(path.name) if formats.by_name(path.name) else "parquet"
-        with replacing(path, folder=True) as folder:
+        ending = formats.ending(name) if formats.by_name(name) else "parquet"
+        with new_folder(path) as folder:
             counts = (
                 executor.run(_write_parts, encoder, output, folder, ending)
                 if executor.n_rows

@@ -37,18 +37,31 @@ class Report(NamedTuple):
     figures: dict[str, Any]  # a row of the history
     verdict: str | None = None  # set when the solver is done
     warning: str | None = None
+    is_finite: bool = False  # the solver has checked the weights
 
 
 Steps = Generator[Any, Any, Result]  # a part of a solver, for `yield from`
 Solver = Steps[Any]
+Tasks = dict[int, Callable[[Block], Any]]  # by their solvers' places
 
 
-def _each_task(tasks: dict[int, Callable[[Block], Any]], block: Block) -> Totals:
+def _each_task(tasks: Tasks, block: Block) -> Totals:
     return Totals({k: task(block) for k, task in tasks.items()})
 
 
-def drive(solvers: Sequence[Solver], dataset: Dataset) -> Generator[tuple[int, Any], None, None]:
-    """Yield each report with its solver's place. Closing a solver stops it alone."""
+def _one_by_one(tasks: Tasks) -> Callable[[Block], Totals]:
+    return partial(_each_task, tasks)
+
+
+def drive(
+    solvers: Sequence[Solver],
+    dataset: Dataset,
+    combine: Callable[[Tasks], Callable[[Block], Totals]] = _one_by_one,
+) -> Generator[tuple[int, Any], None, None]:
+    """Yield each report with its solver's place. Closing a solver stops it alone.
+
+    `combine` makes one task of those that share a read.
+    """
     answers: dict[int, Any] = dict.fromkeys(range(len(solvers)))
     epochs: dict[RowForm, Epochs] = {}
     try:
@@ -65,7 +78,7 @@ def drive(solvers: Sequence[Solver], dataset: Dataset) -> Generator[tuple[int, A
                         answer = epochs[message.form].run(message.task, message.seed)
                     else:
                         answer = yield k, message
-            answers = dataset.map(partial(_each_task, tasks)) if tasks else {}
+            answers = dataset.map(combine(tasks), len(tasks)) if tasks else {}
     finally:
         for rows in epochs.values():
             rows.close()

@@ -33,8 +33,8 @@ class Monitor(NamedTuple):
     checkpoint: Callable[[Run], None] | None = None
 
     def after_pass(self, run: Run, report: Report, seconds: float) -> Run:
-        state, figures, reason, warning = report
-        if not all_finite(state.weights.ravel("K")):
+        state, figures, reason, warning, is_finite = report
+        if not (is_finite or all_finite(state.weights.ravel("K"))):
             raise NonFiniteError
         if warning:
             warn(warning, ConvergenceWarning)

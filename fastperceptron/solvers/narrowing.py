@@ -17,34 +17,48 @@ _MOST_ENTRIES = 2**22  # in the copy
 _MOST_ENTRIES_A_COLUMN = 8  # past this, the passes outweigh the work on the weights
 
 
-def _narrowed(dataset: Dataset, block: Block, weights: ndarray) -> tuple[Dataset, ndarray] | None:
-    """Return the rows without the idle columns, and the places of their weights among all."""
-    entries, is_used = block.rows.sparse, (weights != 0).any(axis=0)
+def narrowed(dataset: Dataset, block: Block, kept: ndarray) -> tuple[Dataset, ndarray]:
+    """Return the rows without the idle columns but `kept`, and the places of their weights."""
+    entries, firsts = block.rows.sparse, [levels[0] for levels in dataset.categories]
     assert entries is not None
-    is_used[entries.indices] = is_used[: max(dataset.n_dense, 1)] = True
-    is_used[[*(levels[0] for levels in dataset.categories), -1]] = True
-    places = np.flatnonzero(is_used)
-    if 3 * len(places) > 2 * dataset.width:
-        return None
-    numbers = np.empty(len(is_used), np.uint32)
+    always = np.r_[: max(dataset.n_dense, 1), kept, np.array(firsts, int), dataset.width]
+    indices = entries.indices[entries.starts[0] : entries.starts[-1]]
+    ranked = np.concatenate([indices, always], dtype=np.uint32, casting="unsafe")
+    ranked.sort()
+    places = ranked.compress(np.append(True, ranked[1:] != ranked[:-1])).astype(np.intp)
+    numbers = np.empty(dataset.width + 1, np.uint32)
     numbers[places] = np.arange(len(places))
-    entries = as_sparse(entries.starts, numbers[entries.indices], entries.values)
-    rows = Rows(block.rows.dense, entries, block.rows.count, len(places) - 1)
+    values = (
+        None if entries.values is None else entries.values[entries.starts[0] : entries.starts[-1]]
+    )
+    entries = as_sparse(entries.starts - entries.starts[0], numbers.take(indices), values)
+    rows = Rows(block.rows.dense, entries, block.rows.count, len(places) - 1, block.rows.owners)
     narrow = dataset.of_block(block._replace(rows=rows))._replace(
         n_numeric=int(places.searchsorted(dataset.n_numeric)),
-        categories=[numbers[own[is_used[own]]].astype(int) for own in dataset.categories],
+        categories=[numbers[own[np.isin(own, places)]].astype(int) for own in dataset.categories],
+        places=places[:-1],
         feature_name=lambda feature: dataset.feature_name(places[feature]),
     )
     return narrow, places
 
 
+def may_pay(dataset: Dataset) -> bool:
+    most = min(_MOST_ENTRIES, _MOST_ENTRIES_A_COLUMN * dataset.width)
+    is_wide = dataset.width - dataset.n_dense >= _LEAST_SPARSE_COLUMNS
+    return is_wide and dataset.n_rows * (dataset.row_entries + 2) <= most
+
+
+def pays(dataset: Dataset, narrow: Dataset) -> bool:
+    return 3 * narrow.width <= 2 * dataset.width
+
+
 def solve(solver: Callable[[Dataset, State], Solver], dataset: Dataset, state: State) -> Solver:
     """Run an automatic solver. It would leave an idle column's weight at zero anyway."""
-    most, found = min(_MOST_ENTRIES, _MOST_ENTRIES_A_COLUMN * dataset.width), None
-    is_wide = dataset.width - dataset.n_dense >= _LEAST_SPARSE_COLUMNS
-    if is_wide and dataset.n_rows * (dataset.row_entries + 2) <= most:
-        found = _narrowed(dataset, join_blocks((yield Pass(copied))), state.weights)
-    if found is None:
+    found = None
+    if may_pay(dataset):
+        moved = np.flatnonzero((state.weights != 0).any(axis=0))
+        found = narrowed(dataset, join_blocks((yield Pass(copied))), moved)
+    if found is None or not pays(dataset, found[0]):
         return (yield from solver(dataset, state))
     narrow, places = found
     start = state._replace(weights=state.weights.take(places, axis=1), iterates=None, moments=None)

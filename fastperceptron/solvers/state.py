@@ -8,6 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..features.growth import Moves
+from ..kernels.moments import read_records, write_records
+
+_UNSEEN_COLUMN = np.array([[0.0], [0.0], [0.0], [1.0]])
 
 
 class Settings(NamedTuple):
@@ -53,6 +56,34 @@ class RunningMoments(NamedTuple):
     table: ndarray  # rows of each column's non-zero weight, mean, squared deviation and scale
     weight: float
     rows: float
+    idle_norm: float = 0.0  # Σ weight·‖x‖² of any columns that the table leaves out
+
+    @classmethod
+    def of_nothing(cls, width: int) -> "RunningMoments":
+        return cls(np.repeat(_UNSEEN_COLUMN, width, axis=1), 0.0, 0.0)
+
+
+class Ledger(NamedTuple):
+    """Running moments that a sparse stream updates in place, only where a batch has values."""
+
+    records: ndarray  # for each column, its part of the table and the stream's weight at that time
+    weight: float
+    rows: float
+    centred: ndarray  # columns
+    norm: float  # Σ weight·‖x‖² in standard coordinates
+    sizes: ndarray  # Σ|w| and Σw² of the model's weights
+
+    def table_of(self, columns: ndarray) -> ndarray:
+        """Count in the zeros that have come since each column was written."""
+        read_records(self.records, columns, self.weight, table := np.empty((4, len(columns))))
+        return table
+
+    @property
+    def table(self) -> ndarray:
+        return self.table_of(np.arange(len(self.records)))
+
+    def write(self, columns: ndarray, table: ndarray, weight: float) -> None:
+        write_records(self.records, columns, weight, table)
 
 
 class Plateau(NamedTuple):
@@ -76,23 +107,24 @@ def map_arrays(iterates: Any, change: Callable[[ndarray], ndarray]) -> Any:
 
 
 class State(NamedTuple):
-    """Solvers replace these arrays, and never write into them."""
+    """Solvers replace these arrays, and write into them only where there is a `Ledger`."""
 
     weights: ndarray  # (outputs, features + 1) in the columns' own units, the intercept last
     passes: int = 0
     steps: int = 0
     updates: int = 0
     iterates: Iterates | None = None
-    moments: RunningMoments | None = None
+    moments: RunningMoments | Ledger | None = None
     plateau: Plateau = Plateau()
     witness: Witness | None = None
+    is_unbounded: bool = False  # some weight has no finite optimum
 
     def moved(self, moves: Moves) -> "State":
         """Follow a schema that has grown. New features have zero weights."""
         moments = self.moments
         if moments:
-            unseen = np.array([[0.0], [0.0], [0.0], [1.0]])
-            moments = moments._replace(table=moves.applied(moments.table, unseen))
+            table = moves.applied(moments.table, _UNSEEN_COLUMN)
+            moments = RunningMoments(table, moments.weight, moments.rows)
         return self._replace(
             weights=moves.applied_to_weights(self.weights),
             iterates=map_arrays(self.iterates, moves.applied_to_weights),

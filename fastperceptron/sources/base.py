@@ -41,7 +41,7 @@ class Source(ABC):
     is_text = False
     decodes = False  # reading takes memory, which limits the threads that may do it
     is_worth_keeping = True  # its encoded rows, from one pass to the next
-    local_paths: Sequence[str] | None = ()  # None: it may read files that cannot be listed
+    addresses: Sequence[str] | None = ()  # of its files. None: they cannot be listed
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
@@ -78,10 +78,14 @@ class Source(ABC):
     def close(self) -> None:  # noqa: B027 (most sources hold nothing)
         """Remove temporary files."""
 
-    def threads_for(self, partitions: Sequence[Partition]) -> int:
+    def threads_for(self, partitions: Sequence[Partition], are_kept: bool = False) -> int:
         if len(partitions) == 1 and 0 < partitions[0].n_rows < 16 * MIN_BATCH_ROWS:
             return 1
-        return self.resources.decoding_threads if self.decodes else self.resources.threads
+        return (
+            self.resources.decoding_threads
+            if self.decodes and not are_kept
+            else self.resources.threads
+        )
 
     def locate(self, error: CellError, first_row: int) -> DataError:
         row = first_row + error.row

@@ -24,7 +24,7 @@ from .base import (
     rebatch,
 )
 from .catalog import Catalog
-from .listing import File, paths_on_this_machine
+from .listing import File, addresses_of
 
 _FILES_AT_ONCE = 16
 _LEAST_PARTITIONS = 8  # where the row groups allow, so that threads finish together
@@ -59,7 +59,7 @@ class FileSource(Source):
     def __init__(self, files: Sequence[File], resources: Resources) -> None:
         super().__init__(resources)
         self.files = files
-        self.local_paths = paths_on_this_machine(files)
+        self.addresses = addresses_of(files)
         spans = even_ranges(len(files), _FILES_AT_ONCE)
         threads = resources.threads if spans[1:] else 1
         with contextlib.closing(map_in_order(self._describe_all, spans, threads)) as described:
@@ -125,7 +125,7 @@ class FileSource(Source):
                     first = pieces.pop().groups.start
                 pieces.append(Piece(file, range(first, group + 1), at_once))
                 row, room = row + count, room - share
-        is_alone = len(starts) < self.resources.threads
+        is_alone = min(len(starts), self.resources.decoding_threads) < self.resources.threads
         spans = zip(starts, [*starts[1:], row], contents, strict=False)
         return [Partition(start, stop - start, (pieces, is_alone)) for start, stop, pieces in spans]
 

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import pyarrow as pa
 import pyarrow.fs as pafs
 
-from ..errors import ColumnWarning, DataError, warn, without_secrets
+from ..errors import ColumnWarning, DataError, warn
 from ..names import listing
+from ..runtime.locations import address, locate, shown
 from . import formats
 
-_URI = re.compile(r"[A-Za-z][\w+.-]+://")
 _WILDCARD = re.compile(r"[*?\[]")
 _SPARK_PART = re.compile(r"c\d+|")
 _SPLIT = re.compile(r"(?<![a-z=])(train|test|valid|val|dev|eval)(?:ing|ation)?(?![a-z=])")
@@ -137,23 +136,8 @@ def _matches(filesystem: Any, pattern: str, root: str) -> _Found:
     return _Found(root, list({file.path: file for file in files}.values()), skipped)
 
 
-def locate(location: Any) -> tuple[Any, str]:
-    """Return the filesystem of a path or URI, and the path within it."""
-    location = os.fspath(location)
-    if not _URI.match(location):
-        path = os.path.abspath(os.path.expanduser(location)).replace(os.sep, "/")
-        return pafs.LocalFileSystem(), path
-    try:
-        filesystem, path = pafs.FileSystem.from_uri(location)
-    except (pa.ArrowException, OSError, ImportError, ValueError) as error:
-        # Arrow's message quotes the URI, or any part of it.
-        reason = "" if without_secrets(location) != location else f": {error}"
-        raise DataError(f"cannot open the URI {without_secrets(location)!r}{reason}") from None
-    return filesystem, path.rstrip("/") or "/"
-
-
 def _expand(location: Any) -> _Found:
-    (filesystem, path), shown = locate(location), repr(without_secrets(os.fspath(location)))
+    filesystem, path = locate(location)
     kind = filesystem.get_file_info(path).type
     if kind == pafs.FileType.File:
         return _Found(posixpath.dirname(path), [_named_file(filesystem, path)])
@@ -164,7 +148,8 @@ def _expand(location: Any) -> _Found:
                 found.skipped
             )
             raise DataError(
-                f"the folder {shown} holds no Parquet, Arrow or CSV file, so no rows{others}"
+                f"the folder {shown(location)} holds no Parquet, Arrow or CSV file, so no rows"
+                + others
             )
         _refuse_splits(found)
         return found
@@ -172,19 +157,19 @@ def _expand(location: Any) -> _Found:
         found = _matches(filesystem, path, posixpath.dirname(path[: wildcard.start()]))
         if found.files:
             return found
-    raise FileNotFoundError(f"no such file or folder: {shown}")
+    raise FileNotFoundError(f"no such file or folder: {shown(location)}")
 
 
-def paths_on_this_machine(files: Sequence[File]) -> list[str] | None:
+def addresses_of(files: Sequence[File]) -> list[str] | None:
     """Return None if a filesystem that wraps another hides where the files are."""
     wrappers = pafs.SubTreeFileSystem | pafs.PyFileSystem
     if any(isinstance(file.filesystem, wrappers) for file in files):
         return None
-    return [file.path for file in files if file.is_local]
+    return [address(file.filesystem, file.path) for file in files]
 
 
-def local_paths(locations: Sequence[Any]) -> list[str]:
-    return [file.path for found in map(_expand, locations) for file in found.files if file.is_local]
+def addresses_in(locations: Sequence[Any]) -> list[str]:
+    return addresses_of([file for found in map(_expand, locations) for file in found.files]) or []
 
 
 def list_files(locations: Sequence[Any]) -> list[File]:

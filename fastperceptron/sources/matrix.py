@@ -123,7 +123,7 @@ class MatrixSource(Source):
         self.labels = [] if frame is None else frame.columns.tolist()
         self.named = frame is not None and all(isinstance(label, str) for label in self.labels)
         if mapped := getattr(getattr(matrix, "base", None), "filename", None):
-            self.local_paths = [mapped]
+            self.addresses = [mapped]
 
     @property
     def is_worth_keeping(self) -> bool:  # type: ignore[override]

@@ -37,7 +37,7 @@ class TableSource(Source):
         super().__init__(resources)
         self.table, self.schema, self.n_rows = table, table.schema, table.num_rows
         self.index_columns = [*pandas_index_columns(self.schema), *index_columns]
-        self.local_paths = [path] if path else []
+        self.addresses = [path] if path else []
         self.named, self.nan_is_null = named, nan_is_null
 
     def partitions(self, columns: list[str]) -> list[Partition]:
@@ -71,7 +71,7 @@ class TableSource(Source):
         yield Batch(join_batches(pieces), partition.first_row, is_ours=len(pieces) > 1)
 
     def file_of(self, row: int) -> tuple[str, int] | None:
-        return (self.local_paths[0], row) if self.local_paths else None
+        return (self.addresses[0], row) if self.addresses else None
 
 
 def _as_arrow(values: Any, name: str) -> pa.Array:

@@ -14,6 +14,8 @@ from .listing import File
 
 _KEPT_CHUNKS = 40_000  # parsed footers take about 1 kB for each column chunk
 _LEAST_SHARED_ROWS = 2**15  # that pay for decoding one row group on several threads
+_LOCAL_BUFFER = MEGABYTE // 16  # for each column
+_LEAST_FETCHED_WHOLE = 40 * MEGABYTE
 _OPTIONS = {"coerce_int96_timestamp_unit": "us"}  # nanoseconds wrap after the year 2262
 
 
@@ -138,6 +140,18 @@ class ParquetSource(FileSource):
         chunks = self._chunks(piece.file, names, piece.groups)
         return list(names - {name for _, name, chunk in chunks if not _is_coded(chunk)}) or None
 
+    def _buffering(self, piece: Piece, stored: list[str], is_large: bool) -> dict[str, Any]:
+        """Either of Arrow's defaults would hold a whole row group, however large."""
+        if self.files[piece.file].is_local:
+            return {"pre_buffer": False, "buffer_size": _LOCAL_BUFFER if is_large else 0}
+        # Elsewhere each read is a request, so they should be as few as the memory allows.
+        resources, chunks = self.resources, self._chunks(piece.file, set(stored), piece.groups)
+        sizes = [chunk.total_compressed_size for _, _, chunk in chunks]
+        room = max(resources.limit // (8 * resources.decoding_threads), _LEAST_FETCHED_WHOLE)
+        if sum(sizes) <= room:
+            return {"pre_buffer": True}
+        return {"pre_buffer": False, "buffer_size": max(room // len(sizes), _LOCAL_BUFFER)}
+
     def decode(self, piece: Piece, stored: list[str], threads: bool) -> Iterator[pa.RecordBatch]:
         rows = self.rows_in(piece)
         is_large = rows > 2 * piece.batch_rows
@@ -148,9 +162,7 @@ class ParquetSource(FileSource):
                 handle,
                 metadata=self._footer(piece.file),
                 read_dictionary=self._dictionaries(piece, stored),
-                # Either default would hold a whole row group, however large.
-                buffer_size=MEGABYTE // 16 if is_large else 0,
-                pre_buffer=not (is_large or self.files[piece.file].is_local),
+                **self._buffering(piece, stored, is_large),
                 page_checksum_verification=True,
                 **_OPTIONS,
             )

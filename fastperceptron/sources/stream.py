@@ -13,6 +13,7 @@ from ..runtime.resources import Resources
 from ..runtime.spool import Spool
 from .base import Batch, Partition, Readings, Source, pandas_index_columns, rebatch
 from .catalog import Catalog
+from .listing import addresses_of
 
 
 class Stream(Source):
@@ -45,10 +46,10 @@ class ProducerStream(Stream):
         schema: pa.Schema,
         start: Callable[[list[str]], Iterable[pa.RecordBatch]],
         resources: Resources,
-        local_paths: Sequence[str] | None = None,
+        addresses: Sequence[str] | None = None,
     ) -> None:
         super().__init__(resources)
-        self.schema, self._start, self.local_paths = schema, start, local_paths
+        self.schema, self._start, self.addresses = schema, start, addresses
         self.index_columns = pandas_index_columns(schema)
 
     def batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
@@ -82,7 +83,7 @@ class FileStream(Stream):
             catalog.schema,
             catalog.index_columns,
         )
-        self.local_paths = [file.path for file in catalog.files if file.is_local]
+        self.addresses = addresses_of(catalog.files)
         self._file_starts: dict[str, int] = {}
 
     @abstractmethod

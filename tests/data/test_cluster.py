@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster
 import fastperceptron as fp
 from fastperceptron.cli.app import main
 from fastperceptron.data.reader import Reader
-from fastperceptron.runtime.atomic import replacing
+from fastperceptron.runtime.atomic import new_folder, replacing
 from fastperceptron.runtime.resources import Resources
 from fastperceptron.sources.opening import open_source
 
@@ -195,7 +195,7 @@ def test_shards_that_move_to_a_worker_share_its_memory_limit(folder):
 
 
 def test_a_killed_writer_leaves_no_draft(tmp_path):
-    with replacing(tmp_path / "scores", folder=True) as draft:
+    with new_folder(tmp_path / "scores") as draft:
         killed = replacing(draft / "part-0.parquet")
         killed.__enter__().write_text("half")
         with replacing(draft / "part-0.parquet") as again:

@@ -67,6 +67,7 @@ class _Whitening:
         ridge, first = local.problem.ridge, self.local
         expected = first.diagonal * (local.moments.weight / first.moments.weight) + ridge
         is_complete = self.flat is None and local.curvature.ahead is None
+        is_complete &= ridge is first.problem.ridge
         return is_complete and bool((expected <= _MOST_DRIFT * (local.diagonal + ridge)).all())
 
 

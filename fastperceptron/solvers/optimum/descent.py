@@ -33,8 +33,15 @@ class Progress(NamedTuple):
 def visit(problem: Problem, weights: ndarray, probe: Probe | None) -> Steps[Point]:
     found = yield problem.objective.pass_at(weights.T, probe)
     gradient = found.gradient.T
-    penalty = add_penalty(weights, problem.objective.l1, problem.ridge, gradient)
+    penalty = add_penalty(weights, problem.lasso, problem.ridge, gradient)
     return Point(weights, found.loss + penalty, gradient, found)
+
+
+def repriced(point: Point, old: Problem, new: Problem) -> Point:
+    """Return the same point under another penalty, which takes no pass."""
+    gradient = point.gradient - old.ridge[:, None] * point.weights
+    penalty = add_penalty(point.weights, new.lasso, new.ridge, gradient)
+    return Point(point.weights, point.found.loss + penalty, gradient, point.found)
 
 
 def visit_to_rebuild(modeller: Modeller, weights: ndarray) -> Steps[Point]:
@@ -57,7 +64,8 @@ def _advance(
         probe = (yield from modeller.probe(weights)) if rebuilds else None
         there = yield from visit(modeller.problem, weights, probe)
         if (rise := there.value - here.value) >= 0:
-            by_l1 = objective.l1 * float((np.abs(weights[:-1]) - np.abs(here.weights[:-1])).sum())
+            growth = (np.abs(weights) - np.abs(here.weights)).sum(axis=1)
+            by_l1 = inner(modeller.problem.lasso, growth)
             slopes = [inner(point.gradient, step) + by_l1 for point in (here, there)]
             # Where rounding hides the change, the slopes still show it.
             rise = rise if rise > noise else sum(slopes) / 2

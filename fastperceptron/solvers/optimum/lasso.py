@@ -66,10 +66,10 @@ class Lasso:
             return local.free.copy()
         sizes = np.sqrt(local.diagonal + problem.ridge + 1e-200)[:, None]
         # Weights that are about to enter come along, which saves a step.
-        excess = np.where(chosen, 0.0, np.abs(slopes) - 0.9 * problem.objective.l1).ravel()
+        excess = np.where(chosen, 0.0, np.abs(slopes) - 0.9 * problem.lasso[:, None]).ravel()
         entering = np.flatnonzero(excess > 0)
         if len(entering) > (count := max(_LEAST_ENTERING, int(chosen.sum()))):
-            urgency = excess[entering] - 0.1 * problem.objective.l1
+            urgency = excess[entering] - 0.1 * problem.lasso[entering // problem.outputs]
             urgency /= sizes[entering // problem.outputs, 0]
             entering = entering[np.argpartition(-urgency, count)[:count]]
         chosen.flat[entering] = chosen[-1] = True
@@ -107,7 +107,7 @@ class Lasso:
 
     def _damping(self, weights: ndarray, slopes: ndarray, places: ndarray) -> ndarray:
         """A rare feature's rows may have next to no curvature. This fades out at the optimum."""
-        l1 = self.local.problem.objective.l1
+        l1 = self.local.problem.lasso[places, None]
         excess = np.where(weights == 0, np.abs(slopes) - l1, np.abs(slopes + l1 * np.sign(weights)))
         moments = self.local.moments
         excess[-1] = 0
@@ -125,8 +125,7 @@ class Lasso:
             hessian.ridge = hessian.ridge + self._damping(
                 here.weights[places], slopes[places], places
             )
-        features = np.nonzero(chosen)[0]
-        l1 = np.where(features < len(chosen) - 1, objective.l1, 0.0)
+        l1 = local.problem.lasso[np.nonzero(chosen)[0]]
         quadratic = Quadratic(hessian, here.weights[chosen], slopes[chosen], l1)
         size = hessian.free.size
         if self._by_matrix or (self._by_matrix is None and size <= FEW_WEIGHTS):

@@ -40,7 +40,7 @@ def _slopes(
     if objective.l1:
         moves = step[:-1] != 0
         signs = np.sign(here.weights[:-1][moves] + (lengths[:, None] + 1e-30) * step[:-1][moves])
-        slopes += objective.l1 * np.einsum("tj,j->t", signs, step[:-1][moves])
+        slopes += np.einsum("tj,j->t", signs, (step * local.problem.lasso[:, None])[:-1][moves])
     return slopes
 
 

@@ -38,8 +38,16 @@ class Problem:
     def ridge(self) -> ndarray:
         """The L2 penalty's curvature for each feature, and the intercept."""
         ridge = np.zeros(len(self.held))
-        ridge[:-1] = self.objective.l2
+        ridge[:-1] = self.objective.ridge
         return ridge
+
+    @cached_property
+    def lasso(self) -> ndarray:
+        """The L1 penalty's slope, likewise."""
+        lasso = np.zeros(len(self.held))
+        if self.objective.l1:
+            lasso[:-1] = self.objective.lasso
+        return lasso
 
 
 class Point(NamedTuple):

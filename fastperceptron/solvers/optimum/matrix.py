@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ...runtime.threads import Totals
+from .curvature import Curvature
 from .hessian import Hessian
 from .local import Local
 
@@ -16,7 +18,8 @@ class Matrix:
         if is_invariant := problem.objective.loss.is_shift_invariant:
             # Only differences between classes count, so one class may stand still.
             self._free[:, problem.dataset.tally.weights.argmax()] = False
-        self._inverse = Hessian(
+        has_same_rows = isinstance(previous, Matrix) and previous._curvature is local.curvature
+        hessian = Hessian(
             local.sample,
             local.curvature.of,
             local.centring,
@@ -24,7 +27,11 @@ class Matrix:
             local.raw_diagonal,
             self._free,
             is_invariant,
-        ).inverse()
+            previous._grams if has_same_rows else None,
+        )
+        self._inverse = hessian.inverse()
+        self._curvature: Curvature = local.curvature
+        self._grams: Totals | None = hessian.grams
         self.flat = None
         if self._inverse.flat is not None:
             flat = local.to_raw(self._spread(self._inverse.flat))

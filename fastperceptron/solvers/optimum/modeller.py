@@ -1,16 +1,14 @@
 """Keeping a quadratic model of the objective, and deciding when to build a new one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
 
 from ...data.block import Block
 from ...data.moments import block_moments
 from ...errors import NonFiniteError
-from ...kernels.gradient import RowMeasures
 from ...layouts.storage import EMPTY
 from ...runtime.threads import Totals
 from ..driver import Steps
@@ -39,24 +37,21 @@ class _CurvatureProbe:
     seed: int
     room: int
 
-    def measures(self, count: int) -> RowMeasures:
-        if not self.leverage or not len(self.leverage.factors):
-            return RowMeasures(np.empty(count), EMPTY, EMPTY, EMPTY)
-        center, factors, base, *_ = self.leverage
-        return RowMeasures(np.empty(count), np.full(count, base), center, factors)
+    @property
+    def norm(self) -> tuple[ndarray, ndarray, float] | None:
+        return self.leverage[:3] if self.leverage and len(self.leverage.factors) else None
 
-    def __call__(self, block: Block, measures: RowMeasures) -> Totals:
-        traces = measures.curvatures
+    def __call__(self, block: Block, traces: ndarray, norms: ndarray) -> Totals:
         found, curvatures = Totals(), traces / self.outputs if self.outputs > 1 else traces
         if self.wants_moments:
             found["moments"] = block_moments(block._replace(weights=curvatures))
         if self.leverage:
             if self.rate == math.inf:
                 chances = every_row(block)
-            elif not len(measures.norms):
+            elif not len(norms):
                 chances = curvatures * (self.rate * self.leverage.base)
             else:
-                chances = self.leverage.with_flat(block.rows, measures.norms)
+                chances = self.leverage.with_flat(block.rows, norms)
                 chances *= curvatures
                 chances *= self.rate
             found["sample"] = Sample.of(block, chances, self.seed, self.room)
@@ -131,6 +126,15 @@ class Modeller:
         """Hand what a fit of some rows has shown to the fit of all."""
         local = Local(problem, self.local.curvature, self.local.moments, None, False)
         return Modeller(problem, local, self.flat, self.flat is None and self.local.is_even())
+
+    def change_penalty(self, problem: Problem) -> None:
+        """Keep the sample and its curvature."""
+        self.problem, self.local = problem, replace(self.local, problem=problem)
+        if (plan := strategy.choose(problem))[0][0] == self.strategy.name:
+            self._plan = plan
+            self._take_next_strategy()
+        self.model = self.strategy.model(self.local, self.model)
+        self.flat, self._gains, self.is_marching = self.model.flat, [], False
 
     def rebuild(self, here: Point) -> None:
         """The pass at `here` must have carried a probe."""

@@ -34,11 +34,14 @@ def gap_bound(local: Local, here: Point) -> float:
     if objective.l1 or not np.all(objective.l2) or not moments.weight:
         return math.inf
     by_intercept = math.sqrt(inner(gradient[-1], gradient[-1])) * objective.fit_intercept
-    slope = math.sqrt(inner(gradient[:-1], gradient[:-1]))
-    slope += math.sqrt(inner(moments.mean, moments.mean)) * by_intercept
+    # Lengths are taken in the metric of the penalty.
+    slopes, means, ridge = gradient[:-1], moments.mean, objective.ridge
+    if np.ndim(ridge):
+        slopes, means, ridge = slopes / np.sqrt(ridge)[:, None], means / np.sqrt(ridge), 1.0
+    slope = math.sqrt(inner(slopes, slopes)) + math.sqrt(inner(means, means)) * by_intercept
     weights = local.problem.dataset.tally.weights
     least_curvature = moments.weight * weights[weights > 0].min() / weights.sum()
-    return 0.5 * slope**2 / np.min(objective.l2) + by_intercept**2 / least_curvature
+    return 0.5 * slope**2 / ridge + by_intercept**2 / least_curvature
 
 
 class Finding(NamedTuple):

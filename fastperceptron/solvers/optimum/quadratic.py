@@ -76,7 +76,7 @@ def _walk_face(
 def _excess(l1: ndarray, point: ndarray, gradient: ndarray) -> float:
     """Return the largest slope that is left, as a share of l1. It bounds the relative gap."""
     left = np.where(point == 0, np.abs(gradient) - l1, np.abs(gradient + l1 * np.sign(point)))
-    return float(left.max(initial=0.0) / (l1.max(initial=0.0) or 1.0))
+    return float((left / np.where(l1 > 0, l1, l1.max(initial=0.0) or 1.0)).max(initial=0.0))
 
 
 def minimise_by_matrix(quadratic: Quadratic, guess: ndarray, value: float) -> tuple[ndarray, float]:

@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 from numpy import ndarray
 
-from ...data.block import join_blocks
+from ...data.block import Block, join_blocks
 from ...data.dataset import Dataset, copied
 from ...data.moments import Moments, block_moments
 from ...data.rows import Rows
@@ -20,8 +20,8 @@ from ..objective import Objective
 from ..state import Settings, State
 from . import strategy
 from .curvature import Curvature
-from .descent import Progress, descend, visit_to_rebuild
-from .local import Local, Problem
+from .descent import Progress, descend, repriced, visit_to_rebuild
+from .local import Local, Point, Problem
 from .modeller import Modeller
 
 _CHEAP_PASS = 6e7  # multiplications: about 2 ms
@@ -34,7 +34,7 @@ _STALLED = (
 )
 
 
-def _held_weights(objective: Objective, dataset: Dataset, shape: tuple[int, ...]) -> ndarray:
+def held_weights(objective: Objective, dataset: Dataset, shape: tuple[int, ...]) -> ndarray:
     """With no penalty, a category's levels add up to the intercept, so its first stays at zero."""
     held = np.zeros(shape, bool)
     held[-1] = not objective.fit_intercept
@@ -81,7 +81,8 @@ def _fit_sample(problem: Problem, size: int, null: ndarray) -> Steps[tuple[ndarr
     if (rare := (moments.nonzero > 0) & (moments.nonzero < 0.05 * moments.weight)).any():
         scale = moments.scaling(dataset.n_numeric, center=False).scale
         ridge = rare * (moments.weight / block.rows.count) / scale**2
-        objective = objective._replace(l2=objective.l2 + ridge)
+        units = 1.0 if objective.scale is None else objective.scale**2
+        objective = objective._replace(l2=objective.l2 + ridge / units)
     small = replace(problem, objective=objective, dataset=part)
     modeller = Modeller(small, _at_null(small, null, moments))
     steps = reports_of(_descend_from(modeller, null, null, 0.4 * null.size / size), part)
@@ -89,19 +90,21 @@ def _fit_sample(problem: Problem, size: int, null: ndarray) -> Steps[tuple[ndarr
     return start, modeller.for_all_rows(problem)
 
 
-def _in_row_span(problem: Problem, start: ndarray, tol: float) -> Solver:
+def _in_row_span(
+    problem: Problem, blocks: list[Block], start: ndarray, tol: float
+) -> Iterator[Progress]:
     """With more columns than rows, the optimum is a mix of the rows: solve in a basis of them."""
     objective, dataset, seed = problem.objective, problem.dataset, problem.seed
-    block = join_blocks((yield Pass(copied)))
+    block = join_blocks(blocks)
     matrix = block.rows.to_matrix()
     center = matrix.mean(axis=0) * objective.fit_intercept
-    units = np.broadcast_to(1 / np.sqrt(objective.l2), center.shape)
+    units = 1 / np.sqrt(problem.ridge[:-1])
     basis, triangle = np.linalg.qr(((matrix - center) * units).T)
     narrow = dataset.of_block(block._replace(rows=Rows.of_matrix(np.ascontiguousarray(triangle.T))))
     narrow = narrow._replace(categories=[], n_numeric=narrow.width)
     begin = np.vstack([basis.T @ (start[:-1] / units[:, None]), start[-1] + center @ start[:-1]])
     for progress in reports_of(
-        minimise(objective._replace(l2=1.0), narrow, begin, tol, seed), narrow
+        minimise(objective._replace(l2=1.0, scale=None), narrow, begin, tol, seed), narrow
     ):
         coefficients = basis @ progress.weights[:-1] * units[:, None]
         weights = np.vstack([coefficients, progress.weights[-1] - center @ coefficients])
@@ -116,27 +119,63 @@ def _passes_before_span(problem: Problem) -> float:
     return (4 * d * n * n + 1e8) // strategy.pass_cost(problem)
 
 
-def minimise(
-    objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
-) -> Solver:
-    """Yield a `Progress` after each pass over all the rows."""
-    problem = Problem(
-        objective, dataset, held := _held_weights(objective, dataset, start.shape), seed
-    )
+def _begin(problem: Problem, start: ndarray, tol: float) -> Steps[tuple[Modeller, Solver]]:
+    objective, dataset = problem.objective, problem.dataset
     null, is_given = np.zeros(start.shape), start[:-1].any()
     null[-1] = objective.best_intercepts(dataset.tally) if objective.fit_intercept else start[-1]
     size = min(max(2**15, 80 * start.size), dataset.n_rows // 12, dataset.rows_in_room)
     if size >= 20 * start.size + 1000 and not is_given:
         start, modeller = yield from _fit_sample(problem, size, null)
     else:
-        start = np.where(held, null, start) if is_given else null
+        start = np.where(problem.held, null, start) if is_given else null
         if objective.loss.is_shift_invariant and is_given and not objective.l1:
             start[:-1] -= start[:-1].mean(axis=1, keepdims=True)
         modeller = Modeller(problem, _at_null(problem, null, (yield Pass(block_moments))))
-    steps = _descend_from(modeller, start, null, tol)
-    progress = yield from relay(steps, lambda found: found, _passes_before_span(problem))
-    if progress is None or not progress.verdict:
-        yield from _in_row_span(problem, progress.weights if progress else start, tol)
+    return modeller, _descend_from(modeller, start, null, tol)
+
+
+class Path:
+    """The optima under one penalty after another. Each descent goes on where the last one ended."""
+
+    def __init__(self, dataset: Dataset, start: ndarray, tol: float, seed: int) -> None:
+        self.weights, self._dataset, self._tol, self._seed = start, dataset, tol, seed
+        self._end: tuple[Modeller, Point] | None = None
+
+    def forget(self) -> None:
+        """Keep only the weights, to save memory."""
+        self._end = None
+
+    def _record(self, progress: Progress) -> Progress:
+        self.weights = progress.weights
+        return progress
+
+    def minimise(self, objective: Objective) -> Solver:
+        """Yield a `Progress` after each pass over all the rows."""
+        held = held_weights(objective, self._dataset, self.weights.shape)
+        problem, end, self._end = (
+            Problem(objective, self._dataset, held, self._seed),
+            self._end,
+            None,
+        )
+        if end and objective.is_penalised:
+            modeller, here = end[0], repriced(end[1], end[0].problem, problem)
+            modeller.change_penalty(problem)
+            steps = descend(modeller, here, self._tol)
+        else:
+            modeller, steps = yield from _begin(problem, self.weights, self._tol)
+        last = yield from relay(steps, self._record, _passes_before_span(problem))
+        if last is None or not last.verdict:
+            yield from map(
+                self._record, _in_row_span(problem, (yield Pass(copied)), self.weights, self._tol)
+            )
+        elif last.verdict == "optimum" and objective.is_penalised:
+            self._end = modeller, last.point
+
+
+def minimise(
+    objective: Objective, dataset: Dataset, start: ndarray, tol: float, seed: int
+) -> Solver:
+    return Path(dataset, start, tol, seed).minimise(objective)
 
 
 def _warning(progress: Progress, name_of: Callable[[int], str]) -> str | None:
@@ -149,11 +188,16 @@ def _warning(progress: Progress, name_of: Callable[[int], str]) -> str | None:
     )
 
 
+def has_cheap_steps(objective: Objective, dataset: Dataset, shape: tuple[int, ...]) -> bool:
+    """Say whether a few more digits would cost next to nothing."""
+    problem = Problem(objective, dataset, np.zeros(shape, bool), 0)
+    return strategy.pass_cost(problem) <= _CHEAP_PASS and strategy.choose(problem)[0][0] == "matrix"
+
+
 def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Solver:
     tol, start = settings.tol or 0.0, np.ascontiguousarray(state.weights.T)
-    problem = Problem(objective, dataset, np.zeros(start.shape, bool), settings.seed)
-    is_cheap = strategy.pass_cost(problem) <= _CHEAP_PASS
-    if settings.refines and is_cheap and strategy.choose(problem)[0][0] == "matrix":
+    objective = objective.within(dataset.places)
+    if settings.refines and has_cheap_steps(objective, dataset, start.shape):
         tol = 1e-14
     state, last = State(state.weights, state.passes, dataset.n_rows, state.updates), start
 
@@ -170,6 +214,12 @@ def solve(objective: Objective, settings: Settings, dataset: Dataset, state: Sta
             weights = weights.copy()
             weights[:, -1] -= weights[:, -1].mean()  # which changes no probability
         warning = _warning(progress, dataset.feature_name)
-        return Report(state._replace(weights=weights), figures, progress.verdict, warning)
+        is_unbounded = progress.unbounded is not None and len(progress.unbounded) > 0
+        return Report(
+            state._replace(weights=weights, is_unbounded=is_unbounded),
+            figures,
+            progress.verdict,
+            warning,
+        )
 
     yield from relay(minimise(objective, dataset, start, tol, settings.seed), report)

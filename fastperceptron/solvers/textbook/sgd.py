@@ -36,7 +36,7 @@ def _period(dataset: Dataset, settings: Settings, moments: Moments | None, least
     return max(rows // settings.batch_size, 1)
 
 
-def _automatic_schedule(
+def automatic_schedule(
     objective: Objective, settings: Settings, dataset: Dataset, state: State
 ) -> Steps[tuple[State, Schedule, Scaling]]:
     """Start near the largest stable rate and let it fall as 1/√t. The average removes the noise."""
@@ -59,7 +59,7 @@ def _automatic_schedule(
     return state, schedule, scaling
 
 
-def _epoch(
+def epoch(
     objective: Objective,
     schedule: Schedule,
     batch_size: int,
@@ -106,7 +106,7 @@ def _after(plateau: Plateau, value: float, tol: float) -> Plateau:
 def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Solver:
     scaling = None
     if settings.learning_rate is None:
-        state, schedule, scaling = yield from _automatic_schedule(
+        state, schedule, scaling = yield from automatic_schedule(
             objective, settings, dataset, state
         )
     else:
@@ -122,7 +122,7 @@ def solve(objective: Objective, settings: Settings, dataset: Dataset, state: Sta
         else:
             weights, average = state.weights.copy(), NO_AVERAGE
         seed = subseed(settings.seed, number) if settings.shuffle else None
-        loss, weight, steps = yield from _epoch(
+        loss, weight, steps = yield from epoch(
             objective, schedule, settings.batch_size, form, seed, state.steps, weights, average
         )
         iterates = Averaged(scaling.to_raw(weights), scaling.to_raw(average)) if scaling else None

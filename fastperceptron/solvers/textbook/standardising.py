@@ -34,6 +34,8 @@ def standardise(
     )
     if not math.isfinite(mean_norm):
         raise NonFiniteError
+    weight = earlier.weight + is_new * batch.weight
+    mean_norm += earlier.idle_norm / weight if isinstance(earlier, RunningMoments) else 0.0
     table, scaling, iterates = (
         columns[:4],
         Scaling(columns[4], columns[3], mean_norm),
@@ -50,9 +52,6 @@ def standardise(
             return np.c_[coef, weights[:, -1] + lost]
 
         iterates = map_arrays(iterates, damped)
-    weight, rows = (
-        earlier.weight + is_new * batch.weight,
-        earlier.rows + is_new * dataset.counted_rows,
-    )
+    rows = earlier.rows + is_new * dataset.counted_rows
     state = state._replace(iterates=iterates, moments=RunningMoments(table, weight, rows))
     return state, Moments(weight, table[:3]), scaling

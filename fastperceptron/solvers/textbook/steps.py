@@ -20,7 +20,7 @@ def literal_schedule(objective: Objective, rate: float, weight: float, period: i
     """
     l1, l2 = objective.l1 / weight, objective.l2 / weight
     kept = 1 - period * rate * l2
-    kept = kept if kept > 0 else 1.0
+    kept = kept if kept > 0 and objective.scale is None else 1.0
     return Schedule(
         rate=rate / kept,
         max_rate=math.inf,
@@ -29,13 +29,12 @@ def literal_schedule(objective: Objective, rate: float, weight: float, period: i
         period=period if objective.is_penalised else 0,
         l1=l1,
         l2=l2,
-        scale=EMPTY,
+        scale=EMPTY if objective.scale is None else objective.scale,
     )
 
 
 def scaled_schedule(objective: Objective, scaling: Scaling, rate: float, weight: float) -> Schedule:
     """Steps in standard coordinates, with the penalty still on the raw weights."""
     penalties = objective.l1 / weight, objective.l2 / weight
-    return Schedule(
-        rate, math.inf, 0.0, float(objective.fit_intercept), 1, *penalties, scaling.scale
-    )
+    scale = scaling.scale if objective.scale is None else scaling.scale * objective.scale
+    return Schedule(rate, math.inf, 0.0, float(objective.fit_intercept), 1, *penalties, scale)

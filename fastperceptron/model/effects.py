@@ -1,0 +1,127 @@
+"""How much each column moved the score in training."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..data.dataset import Dataset
+from ..data.moments import Moments, Variation
+from ..features.schema import Schema
+from ..layouts.storage import to_scipy
+from .linear import LinearModel
+
+_FORGETTING = 3  # a stream's row t counts in proportion to t³, as its weights keep changing
+
+
+class ColumnSums(NamedTuple):
+    """Of the dense features or a matrix's columns. Unlike moments, zeros change none of these."""
+
+    weight: float
+    table: ndarray  # its rows are a pivot, Σ(x − pivot) and Σ(x − pivot)²
+    has_pivots: bool = True
+
+    @classmethod
+    def of(cls, moments: Moments, has_pivots: bool) -> "ColumnSums":
+        table = np.zeros(moments.table.shape)
+        table[0] = moments.mean * has_pivots
+        return cls(0.0, table, has_pivots).plus(moments)
+
+    def plus(self, moments: Moments) -> "ColumnSums":
+        table, gaps = self.table.copy(), moments.mean - self.table[0]
+        table[1] += moments.weight * gaps
+        table[2] += moments.deviation + moments.weight * gaps * gaps
+        return ColumnSums(self.weight + moments.weight, table, self.has_pivots)
+
+    @property
+    def mean(self) -> ndarray:
+        return self.table[0] + self.table[1] / self.weight
+
+    @property
+    def variance(self) -> ndarray:
+        return np.maximum(self.table[2] - self.table[1] ** 2 / self.weight, 0) / self.weight
+
+
+def column_sums(dataset: Dataset, earlier: ColumnSums | None, in_place: bool = False) -> ColumnSums:
+    """Add the rows to a stream's earlier ones. `in_place` lets few rows skip most columns."""
+    block = dataset.block
+    is_sparse = not dataset.n_dense and dataset.encoder.schema.is_matrix
+    if not is_sparse:
+        moments = dataset.describe().moments
+    elif (
+        in_place and block and earlier and not earlier.has_pivots and earlier.table.flags.writeable
+    ):
+        assert block.rows.sparse
+        block, entries = (
+            dataset.unweighted_by_class()(block),
+            to_scipy(block.rows.sparse, dataset.width),
+        )
+        weighted = entries.data * np.repeat(block.full_weights(), np.diff(entries.indptr))
+        np.add.at(earlier.table[1], entries.indices, weighted)
+        np.add.at(earlier.table[2], entries.indices, weighted * entries.data)
+        return earlier._replace(weight=earlier.weight + block.total_weight)
+    else:
+        moments = dataset.moments_of_numbers()
+    if earlier and earlier.table.shape == moments.table.shape:
+        return earlier.plus(moments)
+    return ColumnSums.of(moments, not is_sparse)
+
+
+class Effects(NamedTuple):
+    sums: ColumnSums
+    shares: Mapping[str, Variation]  # of each compound column, for each output
+
+    @classmethod
+    def measure(cls, dataset: Dataset, model: LinearModel, earlier: "Effects | None") -> "Effects":
+        """`earlier` are those of a stream's earlier batches, which this uses up."""
+        shares: dict[str, Variation] = {}
+        if model.schema.compound_columns:
+            shares = dataset.describe(np.asfortranarray(model.weights)).shares
+        for column, old in earlier.shares.items() if earlier else ():
+            if column in shares:
+                total = old.weight + shares[column].weight
+                kept = (old.weight / total) ** (_FORGETTING + 1)
+                shares[column] = old.weighing(kept * total) + shares[column].weighing(
+                    (1 - kept) * total
+                )
+        return cls(column_sums(dataset, earlier and earlier.sums, in_place=True), shares)
+
+
+def _features_of(schema: Schema, column: str) -> list[int]:
+    return [feature for k in schema.terms_of[column] for feature in schema.places[k]]
+
+
+def column_names(schema: Schema) -> list[str]:
+    """Return the columns that have a share."""
+    return schema.feature_names() if schema.is_matrix else schema.columns
+
+
+def importances(model: LinearModel, effects: Effects) -> ndarray:
+    """Return the standard deviation of each read column's share, as a mean square over outputs."""
+    schema, variances = model.schema, effects.sums.variance
+    variances = variances * np.square(model.weights[:, : len(variances)]).mean(axis=0)
+    if schema.is_matrix:
+        return np.sqrt(variances)
+    by_column = {column: np.mean(own.variance) for column, own in effects.shares.items()}
+    for column in set(schema.columns) - set(schema.compound_columns):
+        by_column[column] = variances[_features_of(schema, column)].sum()
+    return np.sqrt([by_column.get(column, 0.0) for column in schema.columns])
+
+
+def mean_shares(model: LinearModel, effects: Effects | None) -> ndarray:
+    """Return them as (columns, outputs). With no record of training, they are zero."""
+    schema, weights = model.schema, model.weights
+    found = np.zeros((schema.matrix_width or len(schema.columns), len(weights)))
+    if effects is None:
+        return found
+    shares = (weights[:, : effects.sums.table.shape[1]] * effects.sums.mean).T
+    if schema.is_matrix:
+        return shares
+    compound = set(schema.compound_columns)
+    for k, column in enumerate(schema.columns):
+        if column not in compound:
+            found[k] = shares[_features_of(schema, column)].sum(axis=0)
+        elif column in effects.shares:
+            found[k] = effects.shares[column].mean
+    return found

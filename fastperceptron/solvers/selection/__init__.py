@@ -1,0 +1,1 @@
+"""Choosing the penalty by cross-validation."""

@@ -1,0 +1,121 @@
+"""The search for the C with the lowest held-out loss."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ...data.dataset import Dataset
+from ..objective import Objective
+from .validation import Plan, Validator
+
+_LEVEL = 1e-4  # a relative change in the loss that is not worth following
+_WORTH_REFINING = 1e-3
+_MOST_STRENGTHS = 24
+_NEGLIGIBLE = 100  # times the penalty, the curvature of the narrowest column
+
+
+class Selection(NamedTuple):
+    strengths: ndarray  # the values of C
+    losses: ndarray
+    std_errors: ndarray
+
+    @property
+    def best(self) -> float:
+        """Of equals, the strongest penalty."""
+        return float(self.strengths[np.lexsort((self.strengths, self.losses))[0]])
+
+
+def _rounded(strength: float) -> float:
+    return float(f"{strength:.2g}")
+
+
+def _variances(validator: Validator) -> ndarray:
+    """Return those of the numbers that vary, in the penalty's units."""
+    variances, scale = validator.moments.variance, validator.scale
+    variances = variances if scale is None else variances / scale[: len(variances)] ** 2
+    return variances[variances > 1e-28 * validator.moments.mean**2]
+
+
+def _first_strengths(plan: Plan, validator: Validator) -> list[float]:
+    """Start with models that are nearly empty, which are the quickest to fit."""
+    dataset, objective = validator.dataset, plan.objective
+    # A penalty of the rows' mean ‖x‖² suits scores that vary by about 1.
+    terms = dataset.encoder.schema.terms
+    length = _variances(validator).sum() + sum(term.is_bounded for term in terms)
+    typical = 10.0 ** round(-math.log10(length or 1.0))
+    if (
+        objective.l1
+        and (empty := _emptying_strength(plan, validator)) > typical / 100 * objective.l2
+    ):
+        return [_rounded(empty * 10 ** (k / 2)) for k in range(3)]
+    return [_rounded(typical * 10.0**k) for k in range(-2, 2)]
+
+
+def _emptying_strength(plan: Plan, validator: Validator) -> float:
+    """Return the C up to which L1 keeps every weight at zero."""
+    dataset = validator.dataset
+    objective: Objective = plan.objective._replace(scale=validator.scale).within(dataset.places)
+    null = np.zeros((plan.outputs, dataset.width + 1), order="F")
+    null[:, -1] = objective.best_intercepts(dataset.tally) * objective.fit_intercept
+    slopes = np.abs(dataset.map(objective.pass_at(null).task).gradient[:, :-1]).max(axis=0)
+    return 1 / (float((slopes / objective.lasso).max()) or 1.0)
+
+
+def _further(tried: dict[float, float], step: float, negligible: float) -> float | None:
+    """Return a C beyond those tried, if the lowest loss may lie there."""
+    strengths, best = sorted(tried), min(tried, key=tried.__getitem__)
+
+    def is_level(a: float, b: float) -> bool:
+        return abs(tried[a] - tried[b]) <= _LEVEL * tried[best]
+
+    last, before = strengths[-1], strengths[-2]
+    # Between columns of very different scales the loss can be level, and then fall again.
+    has_settled = is_level(last, before) and last >= negligible
+    if not has_settled and (last < 9 * best or is_level(last, best)):
+        return _rounded(last * step)
+    if best == strengths[0] and not is_level(best, strengths[1]):
+        return _rounded(best / step)
+    return None
+
+
+def _between(tried: dict[float, float]) -> float | None:
+    """Return the lowest point of a parabola through the best C and its neighbours."""
+    strengths = sorted(tried)
+    at = strengths.index(best := min(tried, key=tried.__getitem__))
+    if not 0 < at < len(strengths) - 1:
+        return None
+    near = strengths[at - 1 : at + 2]
+    bend, slope, _ = np.polyfit(np.log(near) - math.log(best), [tried[c] for c in near], 2)
+    if not bend > 0 or slope**2 / (4 * bend) <= _WORTH_REFINING * tried[best]:
+        return None
+    found = _rounded(best * math.exp(-slope / (2 * bend)))
+    return None if found in tried else found
+
+
+def choose(
+    plan: Plan, dataset: Dataset, strengths: Sequence[float] | None
+) -> tuple[Selection, ndarray | None]:
+    """Try the given values of C, or with None search. Also returns the penalty's scale."""
+    validator = Validator(plan, dataset)
+    results: dict[float, tuple[float, float]] = {}
+
+    def attempt(some: Sequence[float]) -> dict[float, float]:
+        results.update(zip(some, validator.losses(some), strict=True))
+        return {strength: loss for strength, (loss, _) in results.items()}
+
+    tried = attempt(sorted(set(strengths or _first_strengths(plan, validator))))
+    if strengths is None:
+        narrowest = _variances(validator)[: dataset.n_dense].min(initial=math.inf)
+        negligible = _NEGLIGIBLE / dataset.total_weight / narrowest
+        step = 10**0.5 if plan.objective.l1 else 10.0
+        while len(tried) < _MOST_STRENGTHS and (strength := _further(tried, step, negligible)):
+            tried = attempt([strength])
+        for _ in range(2):
+            if strength := _between(tried):
+                tried = attempt([strength])
+    order = strengths or sorted(tried)
+    losses, std_errors = np.array([results[strength] for strength in order]).T
+    return Selection(np.array(order, float), losses, std_errors), validator.scale
