@@ -1,5 +1,6 @@
 """Pictures of a model. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,10 @@ from . import functions
 from .data.reader import Reader
 from .errors import DataError, import_extra
 from .estimators.base import Estimator
+from .features.schema import Schema
 from .features.targets import Targets
+from .features.term import Section
+from .model.effects import mean_shares
 from .model.linear import winners
 from .model.predict import Scored, for_each_score, open_for_scoring
 from .model.summary import largest_effects, largest_weights
@@ -199,6 +203,59 @@ def coefficients(model: Estimator, *, top: int = 20, ax: Any = None) -> Any:
     ax.legend([bars[kinds.index(k)] for k in shown], [meanings[k] for k in shown], frameon=False)
     ax.axvline(0, color="#222222", linewidth=0.8)
     ax.set(**titles)
+    return ax
+
+
+def effect(model: Estimator, column: Any, *, top: int = 20, ax: Any = None) -> Any:
+    """Plot a column's share of the score against its value, or its `top` levels, words or tags.
+
+    The share is that of the column alone, without its crosses.
+    """
+    fitted, effects = model._fitted.model, model._fitted.effects
+    schema = (
+        Schema.of_numbers(fitted.schema.feature_names())
+        if fitted.schema.is_matrix
+        else fitted.schema
+    )
+    name = Names(schema.inputs).find(column, "to plot")
+    if name not in schema.terms_of:
+        raise DataError(f"the model does not read the column {name!r}")
+    term, place = schema.terms[own := schema.terms_of[name][0]], schema.places[own]
+    if term.section is Section.BUCKETS:
+        raise DataError(f"the values of {name!r} are hashed, so the model cannot name them")
+    weights = fitted.weights.take(place.features, axis=1)
+    spread: Any = 0.0, 1.0
+    if effects and term.section is Section.DENSE:
+        spread = (
+            effects.sums.mean[place.features[0]],
+            effects.sums.variance[place.features[0]] ** 0.5,
+        )
+    means = mean_shares(fitted, effects)[schema.columns.index(name)][:, None]
+    labels = (
+        [""]
+        if len(weights) == 1 or fitted.classes is None
+        else list(map(_label, fitted.classes.tolist()))
+    )
+    ax, share = _axes(ax), "share of the score, from its mean"
+    if curve := term.curve(weights, *spread):
+        lines = ax.plot(
+            curve[0], (curve[1] - means).T, marker="o" * (len(curve[0]) > 2), markersize=4
+        )
+        ax.set(xlabel=_label(name), ylabel=share)
+    else:
+        # A row has one level, but any number of words or tags, which only add to its share.
+        shares = weights - means if term.section is Section.LEVELS else weights
+        shown = np.argsort(-np.abs(shares).max(axis=0), kind="stable")[:top]
+        shown = shown[shares[0, shown].argsort()]
+        lines = [ax.plot(row[shown], range(len(shown)), "o")[0] for row in shares]
+        ax.set_yticks(range(len(shown)), [_label(term.feature_name(k)) for k in shown.tolist()])
+        ax.axvline(0, color="#222222", linewidth=0.8)
+        ax.set(xlabel=share if term.section is Section.LEVELS else "weight")
+    for line, colour in zip(lines, itertools.cycle(_COLOURS)):
+        line.set_color(colour)
+    if len(lines) > 1:
+        ax.legend(lines[:12], labels[:12], frameon=False)
+    ax.set(title=f"Effect of {_label(name)}")
     return ax
 
 

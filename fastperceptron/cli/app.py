@@ -94,6 +94,9 @@ def predict(
     sources: Sources,
     output: Annotated[str, Option("--output", "-o", help="A Parquet, CSV or Arrow file.")],
     keep: Annotated[list[str] | None, columns_option("Copy these beside the scores.")] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each column's share of the score.")
+    ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -102,7 +105,9 @@ def predict(
     check_output(output, model)
     estimator, started = fp.load(model).set_params(n_jobs=jobs), time.perf_counter()
     with connected(scheduler) as client, progress("Scoring"):
-        rows = estimator.predict_to(sources, output, keep=split_columns(keep), client=client)
+        rows = estimator.predict_to(
+            sources, output, keep=split_columns(keep), explain=explain, client=client
+        )
     seconds = time.perf_counter() - started
     facts = {"rows": rows, "seconds": seconds, "output": without_secrets(output)}
     report(facts, f"Scored {rows:,} rows, at {per_second(rows / seconds)}.", as_json)
@@ -113,6 +118,7 @@ def evaluate(
     model: ModelFile,
     sources: Sources,
     label: Label = None,
+    weight: Annotated[str | None, Option(help="A column of row weights.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -124,18 +130,18 @@ def evaluate(
             "the model was trained on an array of labels: name their column with --label"
         )
     with connected(scheduler) as client, progress("Evaluating"):
-        metrics = estimator.evaluate(sources, label, client=client)
+        metrics = estimator.evaluate(sources, label, weight, client=client)
     shown = {k: f"{v:.6g}" if isinstance(v, float) else v for k, v in metrics.items()}
-    report(metrics, "\n".join(f"{name:<17}{value}" for name, value in shown.items()), as_json)
+    report(metrics, "\n".join(f"{name:<19}{value}" for name, value in shown.items()), as_json)
 
 
 @app.command()
 def inspect(
     model: ModelFile,
-    top: Annotated[int, Option(min=0, help="How many weights to list.")] = 10,
+    top: Annotated[int, Option(min=0, help="How many columns to list.")] = 10,
     as_json: Json = False,
 ) -> None:
-    """Show a model's verdict, its largest weights, and what was done to each column."""
+    """Show a model's verdict, its largest effects, and what was done to each column."""
     estimator = fp.load(model)
     report(estimator.describe(top), estimator.summary(top), as_json)
 
@@ -149,10 +155,12 @@ def plot(
         PlotKind | None, Option(help="Default: boundary if there are points, else coefficients.")
     ] = None,
     label: Label = None,
-    features: Annotated[list[str] | None, columns_option("The boundary's two axes.")] = None,
+    features: Annotated[
+        list[str] | None, columns_option("The boundary's two axes, or the effect's column.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Draw the decision boundary, the history, the coefficients or the sigmoid."""
+    """Draw the decision boundary, the history, the effects, the choice of C or the sigmoid."""
     kind = kind or (PlotKind.boundary if sources else PlotKind.coefficients)
     check_output(output, *filter(None, [model]), *(sources or []))
     figure = import_extra("matplotlib.figure", "plot").Figure(
@@ -170,6 +178,10 @@ def plot(
         fp.plot.decision_boundary(
             estimator, sources, _label(estimator, label), features=axes, ax=ax
         )
+    elif kind is PlotKind.effect:
+        if len(columns := split_columns(features) or []) != 1:
+            raise ParameterError("--kind effect needs one column in --features")
+        fp.plot.effect(fp.load(model), columns[0], ax=ax)
     else:
         getattr(fp.plot, kind)(fp.load(model), ax=ax)
     with replacing(output) as draft:

@@ -24,11 +24,13 @@ class PlotKind(enum.StrEnum):
     boundary = "boundary"
     history = "history"
     coefficients = "coefficients"
+    effect = "effect"
+    validation = "validation"
     sigmoid = "sigmoid"
 
 
 Sources = Annotated[
-    list[str], Argument(help="Parquet, Arrow or CSV files, folders, globs or URIs.")
+    list[str], Argument(help="Parquet, Arrow, CSV or LIBSVM files, folders, globs or URIs.")
 ]
 ModelFile = Annotated[str, Argument(help="A file that train wrote.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -3,7 +3,7 @@
 import time
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 import fastperceptron as fp
 
@@ -38,6 +38,18 @@ def _build(model: ModelName, params: dict[str, Any]) -> Any:
     return estimator.set_params(**given)
 
 
+def _strengths(given: str | None) -> Any:
+    if given is None or given == "auto":
+        return given
+    try:
+        values = [float(part) for part in given.split(",")]
+    except ValueError:
+        raise BadParameter(
+            f"{given!r} is not a number, a list of them, or auto", param_hint="-C"
+        ) from None
+    return values if values[1:] else values[0]
+
+
 def train(
     sources: Sources,
     label: Annotated[str, Option(help="The column to predict.")],
@@ -47,13 +59,29 @@ def train(
     features: Annotated[list[str] | None, columns_option("Use only these.")] = None,
     exclude: Annotated[list[str] | None, columns_option("Leave these out.")] = None,
     categorical: Annotated[list[str] | None, columns_option("Treat these as categories.")] = None,
+    text: Annotated[list[str] | None, columns_option("Read these as words.")] = None,
+    splines: Annotated[
+        list[str] | None, columns_option("Give these curves; all for every number.")
+    ] = None,
+    crosses: Annotated[
+        list[str] | None,
+        Option("--crosses", "--cross", metavar="A,B", help="Cross two columns. Repeat it."),
+    ] = None,
     hash_bits: Annotated[int | None, Option(help="Hash text into 2^bits features.")] = None,
     missing: Annotated[str, Option(help="auto, impute (NaN too) or error.")] = "auto",
     weight: Annotated[str | None, Option("--weight", help="A column of row weights.")] = None,
     class_weight: Annotated[
         str | None, Option(help="balanced gives each class the same weight.")
     ] = None,
-    c: Annotated[float | None, Option("--C", "-C", help="Inverse penalty; inf for none.")] = None,
+    c: Annotated[
+        str | None,
+        Option("--C", "-C", help="Inverse penalty: a number, inf, auto, or 0.1,1,10 to choose."),
+    ] = None,
+    cv: Annotated[str | None, Option(help="The number of folds, or a column of groups.")] = None,
+    standardize: Annotated[
+        bool | None, Option(help="Penalise numbers as if of unit variance.")
+    ] = None,
+    covariance: Annotated[str | None, Option(help="classic or robust standard errors.")] = None,
     l1_ratio: Annotated[float | None, Option(help="The penalty's share of L1.")] = None,
     max_iter: Annotated[int | None, Option(help="The most passes over the data.")] = None,
     tol: Annotated[float | None, Option(help="Stop when this little is left to gain.")] = None,
@@ -84,10 +112,16 @@ def train(
         "features": split_columns(features),
         "exclude": split_columns(exclude),
         "categorical": split_columns(categorical),
+        "text": split_columns(text),
+        "splines": True if splines == ["all"] else split_columns(splines),
+        "crosses": [split_columns([pair]) for pair in crosses] if crosses else None,
         "hash_bits": hash_bits,
         "missing": missing,
         "class_weight": class_weight,
-        "C": c,
+        "C": _strengths(c),
+        "cv": int(cv) if cv and cv.isdecimal() else cv,
+        "standardize": standardize,
+        "covariance": covariance,
         "l1_ratio": l1_ratio,
         "max_iter": max_iter,
         "tol": tol,

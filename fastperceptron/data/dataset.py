@@ -89,7 +89,7 @@ class Dataset(NamedTuple):
     n_rows: int
     width: int
     n_dense: int
-    n_numeric: int  # the features from here on are category codes
+    n_numeric: int  # the features from here on are never scaled or centred
     row_entries: float  # values stored for a mean row
     tally: Tally
     categories: Sequence[ndarray]  # the features of each one's levels
@@ -100,6 +100,7 @@ class Dataset(NamedTuple):
     room: int  # entries that a solver may copy
     feature_name: Callable[[int], str]
     holdout: Mask | None = None
+    bundles: Sequence[range] = ()  # the features of each sparse term that has its own
     places: ndarray | None = None  # of its features among the model's, if it lacks some
 
     @classmethod
@@ -127,6 +128,11 @@ class Dataset(NamedTuple):
             source.resources.threads if is_shared else 1,
             min(max(source.resources.capacity // 16, _LEAST_ROOM), _MOST_ROOM),
             schema.feature_name,
+            bundles=[
+                p.features
+                for t, p in zip(schema.terms, schema.places, strict=True)
+                if t.section in (Section.SPARSE, Section.BOUNDED)
+            ],
         )
         if not 0 < dataset.total_weight < math.inf:
             raise DataError("the sample weights are all zero, or too large to add up")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..errors import DataError
-from ..features import arrays
+from ..features import arrays, indexed
 from ..features.number import Number
 from ..features.schema import Schema
 from ..features.targets import Targets
@@ -62,7 +62,7 @@ def match(
         if is_the_matrix(schema, source.width, source.labels) and not cannot_fill:
             return Match(source, schema, {})
         if source.frame is None:
-            widths = [len(schema.inputs), len(schema.terms)] if schema.terms else [schema.width]
+            widths = [len(schema.inputs), len(schema.columns)] if schema.terms else [schema.width]
             _require_width(source.width, widths, model)
         source = source.as_table()
     names = Names(source.schema.names)
@@ -96,6 +96,8 @@ def _as_columns(
     kind = source.schema.field(offered[0]).type if len(offered) == 1 else None
     if kind is not None and is_vector(kind):
         return Schema([SparkVector(offered[0], 0.0, width)], offered, True, schema.missing)
+    if kind is not None and kind == indexed.TYPE:
+        return Schema([indexed.Indexed(offered[0], 0.0, width)], offered, True, schema.missing)
     if kind is not None and arrays.is_list(kind):
         term = Number(offered[0], 0.0, (None,) * width, is_list=True)
         return Schema([term], offered, True, schema.missing)

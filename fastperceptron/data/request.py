@@ -1,13 +1,12 @@
 """What a survey asks of each batch. The findings add up, in flat memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from ..errors import CellError
+from ..features import arrays
 from ..features.targets import Targets
-from ..features.term import Look
+from ..features.term import Look, Looker
 from ..runtime.threads import Totals
 from ..sources.base import Batch, Source
 
@@ -26,15 +25,18 @@ class Findings(Totals):
 
 
 class Request(NamedTuple):
-    looks: Mapping[str, Callable[[pa.Array, Look], Totals]]  # by the source's name for the column
+    looks: Mapping[str, Looker]  # by the source's name for the column
     targets: Targets
     nan_is_null: bool
     most_bytes: float
+    n_rows: int
     is_second: bool = False
+    crosses: Mapping[str, Sequence[str]] = {}  # the columns of those looks that take several
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.looks, *self.targets.columns]))
+        looked_at = (own for name in self.looks for own in self.crosses.get(name, [name]))
+        return list(dict.fromkeys([*looked_at, *self.targets.columns]))
 
     def look(self, batch: Batch, source: Source) -> Findings:
         def begins_file(row: int) -> bool:
@@ -47,11 +49,20 @@ class Request(NamedTuple):
             findings[None] = self.targets.tally(data, span)
         weights = self.targets.sample_weights(data, span)
         look = Look(
-            span.start, weights, self.nan_is_null, begins_file, self.most_bytes, self.is_second
+            span.start,
+            weights,
+            self.nan_is_null,
+            begins_file,
+            self.most_bytes,
+            self.n_rows,
+            self.is_second,
         )
-        for name, array in zip(data.schema.names, data.columns, strict=True):
+        columns = dict(zip(data.schema.names, data.columns, strict=True))
+        for name, own in self.crosses.items():
+            columns[name] = arrays.side_by_side([columns[column] for column in own])
+        for name, looker in self.looks.items():
             try:
-                if name in self.looks and (found := self.looks[name](array, look)):
+                if found := looker(columns[name], look):
                     findings[name] = found
             except CellError as error:
                 raise error.in_column(name) from None

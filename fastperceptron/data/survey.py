@@ -8,15 +8,16 @@ import numpy as np
 from numpy import ndarray
 
 from .. import limits
-from ..errors import DataError
+from ..errors import CellError, DataError
 from ..features import arrays, choosing, class_weights, growth
 from ..features.category import NumericTextError
 from ..features.choosing import ColumnOptions
+from ..features.cross import Cross, cross_of
 from ..features.kinds import kind_for
 from ..features.labels import Tally, warn_of_lookalikes
 from ..features.schema import Schema
 from ..features.targets import Targets
-from ..features.term import Column, LeftOut, Rules, Section, Surveyed, Term
+from ..features.term import Column, LeftOut, Rules, Surveyed, Term
 from ..runtime.threads import Totals
 from ..sources.base import INDEX_PREFIX, Readings, Source
 from ..sources.matrix import MatrixSource
@@ -93,6 +94,8 @@ def _concluded(columns: Sequence[Column], conclude: Callable[[Column], Any]) -> 
             outcomes[column.name] = conclude(column)
         except NumericTextError as error:
             ambiguous.append(str(error))
+        except CellError as error:
+            raise DataError(f"column {column.name!r}: {error.problem}") from None
     if ambiguous:
         raise DataError(
             f"text that is nearly all numbers is ambiguous: {', '.join(ambiguous)}. Convert such a "
@@ -143,6 +146,28 @@ def _of_matrix(source: Source, encoder: Encoder) -> Survey:
     return Survey(source, reader, _for_training(encoder, reader), tally, encoder.schema)
 
 
+def _grown_crosses(
+    executor: Executor,
+    crosses: Sequence[Cross],
+    spelling: Mapping[str, str],
+    request: Request,
+    surveyed: Surveyed,
+) -> dict[str, Any]:
+    """Crosses look at the rows last, because they need their columns' terms."""
+    grown: dict[str, Any] = {cross.column: cross for cross in crosses}
+    if growing := [cross for cross in crosses if cross.grows]:
+        looks = {cross.column: cross.look_further for cross in growing}
+        inputs = {c.column: [spelling.get(name, name) for name in c.inputs] for c in growing}
+        found = executor.run(
+            Reader.look, request._replace(looks=looks, crosses=inputs, is_second=True)
+        )
+        for cross in growing:
+            grown[cross.column] = cross.grown(
+                Column(cross.column, None), found[cross.column], surveyed
+            )
+    return grown
+
+
 def _of_table(
     session: Session, source: Source, targets: Targets, options: ColumnOptions, is_stream: bool
 ) -> Survey:
@@ -162,35 +187,36 @@ def _of_table(
         kinds = {column.name: kind_for(column) for column in columns}
     columns = [column for column in columns if not isinstance(kinds[column.name], LeftOut)]
 
+    choosing.require_fitting_types(columns, options)
     surveyed = Surveyed(executor.n_rows or 0, is_stream)
     nan_is_null = source.nan_is_null or options.missing == "impute"
     plain = set() if nan_is_null else source.plain_numbers(list(readings))
     looks = {
-        c.name: kinds[c.name].look
-        for c in columns
-        if kinds[c.name].needs_survey(c, c.name in plain)
+        c.name: look for c in columns if (look := kinds[c.name].first_look(c, c.name in plain))
     }
     n_counted = sum(
         not arrays.is_number(column.type) or column.is_categorical for column in columns
     )
     most_bytes = max(_FINDINGS_SHARE * source.resources.limit / (n_counted or 1), 2**16)
-    found, tally = _look(executor, Request(looks, targets, nan_is_null, most_bytes))
+    request = Request(looks, targets, nan_is_null, most_bytes, surveyed.n_rows)
+    found, tally = _look(executor, request)
+    request = request._replace(most_bytes=math.inf, is_second=True)
 
     def second_look(column: Column) -> Any:
         return kinds[column.name].second_look(column, found.get(column.name, Totals()), surveyed)
 
     if again := {name: look for name, look in _concluded(columns, second_look).items() if look}:
-        found.update(
-            executor.run(Reader.look, Request(again, targets, nan_is_null, math.inf, True))
-        )
+        found.update(executor.run(Reader.look, request._replace(looks=again)))
     outcomes = kinds | _concluded(
         columns, lambda c: kinds[c.name].conclude(c, found.get(c.name, Totals()), surveyed)
     )
+    crosses = [cross_of(pair, outcomes) for pair in choosing.crossed_pairs(source.schema, options)]
+    outcomes |= _grown_crosses(executor, crosses, {}, request, surveyed)
     terms, left_out = (
         [term for term in outcomes.values() if isinstance(term, Term)],
         _reasons(outcomes),
     )
-    choosing.require_some(len(terms), left_out)
+    choosing.require_some(sum(term.n_features for term in terms), left_out)
     schema = Schema(
         terms, inputs, source.named, options.missing, left_out, 0, source.is_text, surveyed.n_rows
     )
@@ -245,15 +271,15 @@ def survey_further(
     encoder = Encoder(schema, spelling, schema.rules(source.nan_is_null), targets, options is None)
     if isinstance(source, MatrixSource):
         return _of_matrix(source, encoder)
-    readings = {spelling[term.column]: term.reading for term in schema.terms}
+    readings = {spelling[term.column]: term.reading for term in schema.column_terms}
     if options is None:
         source, executor = _connect(session, source, readings, targets)
-        tally = _look(executor, Request({}, targets, False, 0))[1]
+        tally = _look(executor, Request({}, targets, False, 0, 0))[1]
         return Survey(source, executor, encoder, tally, known)
 
     # A column that has held only nulls gets its kind when its values come.
-    open_terms = [t for t in schema.terms if t.section is Section.LEVELS or t.null_share == 1]
-    said = {t.column: choosing.said_of(schema.inputs, options, t.column) for t in open_terms}
+    open_terms = [term for term in schema.column_terms if term.grows]
+    said = choosing.said_of(schema.inputs, options, [term.column for term in open_terms])
     readings |= {
         spelling[t.column]: choosing.reading_for(said[t.column])
         for t in open_terms
@@ -267,11 +293,13 @@ def survey_further(
     ]
     terms = {c.name: growth.retyped(t, c) for t, c in zip(open_terms, columns, strict=True)}
     looks = {spelling[name]: term.look_further for name, term in terms.items()}
-    request = Request(looks, targets, encoder.rules.nan_is_null, math.inf, is_second=False)
+    request = Request(looks, targets, encoder.rules.nan_is_null, math.inf, surveyed.n_rows)
     found, tally = _look(executor, request)
     changes = _concluded(
         columns, lambda c: terms[c.name].grown(c, found.get(spelling[c.name], Totals()), surveyed)
     )
+    crosses = [term.following(changes) for term in schema.terms if isinstance(term, Cross)]
+    changes |= _grown_crosses(executor, crosses, spelling, request, surveyed)
     schema, moves = growth.grow(schema, changes, surveyed.n_rows) if changes else (schema, None)
     choosing.require_some(len(schema.terms), schema.left_out)
     choosing.warn_of(_reasons(changes))

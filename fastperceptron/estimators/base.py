@@ -158,7 +158,7 @@ class Estimator(Parameters, FittedAttributes, MetadataRouting):
 
     def describe(self, top: int = 10) -> dict[str, Any]:
         """Return what `summary` says, as plain data."""
-        return summary.describe(self._fitted, top)
+        return summary.describe(self._fitted, top, bool(self.fit_intercept))
 
     def summary(self, top: int = 10) -> str:
         """Describe the verdict, the `top` largest effects, and what was done to each column."""

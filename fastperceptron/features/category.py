@@ -12,8 +12,9 @@ from .. import limits
 from ..errors import ColumnWarning, DataError, warn
 from ..names import listing
 from ..runtime.threads import Totals
-from . import arrays, ids, level_sql
+from . import arrays, ids, level_sql, sql
 from .counting import ValueCounts
+from .grams import are_sentences
 from .levels import (
     AMBIGUOUS,
     SPELLING,
@@ -103,7 +104,10 @@ def _are_ids(column: Column, n_distinct: int, surveyed: Surveyed) -> bool:
     return not column.is_requested and ids.texts_are_ids(n_distinct, surveyed)
 
 
-_IDS = LeftOut("an id: text that is over half distinct")
+def _left_out(counts: ValueCounts) -> LeftOut:
+    if are_sentences(counts.sample()[0]):
+        return LeftOut("sentences: name it in text= to read their words")
+    return LeftOut("an id: text that is over half distinct; text= would read its words")
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +155,7 @@ class Category(Term):
         """Append the values that match no level: in sorted order, and null last."""
         counts = found["values"].merged()
         if counts.sketch is not None:
-            return _IDS
+            return _left_out(counts)
         texts = pa.concat_arrays([counts.parts[0][0], pa.nulls(min(found["nulls"], 1), TEXT)])
         if self.levels:
             are_text = arrays.is_text(column.type)
@@ -164,7 +168,7 @@ class Category(Term):
             return self
         n_distinct = len(self.levels) - (None in self.levels) + len(texts) - texts.null_count
         if _are_ids(column, n_distinct, surveyed):
-            return _IDS
+            return _left_out(counts)
         _require_few(column, n_distinct)
         new = _in_order(texts.drop_null().to_pylist())
         null_share = found["nulls"] / surveyed.n_rows if self.null_share == 1 else self.null_share
@@ -216,10 +220,10 @@ class Category(Term):
         with_null = ", null among them" if None in self.levels else ""
         return f"one-hot, {len(self.levels)} categories{with_null}"
 
-    def sql(self, weights: list[float], rules: Rules, from_text: bool) -> str:
+    def sql(self, weights: list[float], context: sql.Context) -> str:
         if self.value_type == "other":
             raise DataError(f"SQL cannot express the column {self.column!r} (times or bytes)")
-        return level_sql.lookup(self.column, self.vocabulary, weights, rules)
+        return level_sql.lookup(self.column, self.vocabulary, weights, context)
 
     def record(self) -> dict[str, Any]:
         return {"levels": self.levels, "value_type": self.value_type, "spelling": self.spelling}
@@ -229,7 +233,7 @@ class Category(Term):
         levels, value_type = tuple(record["levels"]), record["value_type"]
         if not set(map(type, levels)) <= {str, type(None)} or value_type not in _VALUE_TYPES:
             raise ValueError(f"the levels of {column!r} are malformed")
-        checked_count(len(levels) - 1, limits.MAX_WEIGHTS)
+        checked_count(len(levels), limits.MAX_WEIGHTS)
         return cls(
             column, null_share, levels, value_type, checked_count(record["spelling"], SPELLING)
         )

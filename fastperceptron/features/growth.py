@@ -36,7 +36,8 @@ def _index(positions: Any) -> Any:
 def retyped(term: Term, column: Column) -> Term:
     """Return a term that has seen only nulls as the kind that its column now proves to be."""
     kind = kind_for(column)
-    if term.null_share < 1 or isinstance(kind, LeftOut) or pa.types.is_null(column.type):
+    is_open = term.null_share == 1 and term.section is not Section.BOUNDED
+    if not is_open or isinstance(kind, LeftOut) or pa.types.is_null(column.type):
         return term
     return kind.of_nulls(column) or term
 

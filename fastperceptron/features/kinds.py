@@ -2,12 +2,21 @@
 
 from . import arrays
 from .category import Category
+from .cross import HashedPairs, Pairs, Product, Slopes
 from .hashed import Hashed
+from .indexed import Indexed
 from .number import Number
+from .spline import Spline
+from .tags import Tags
 from .term import Column, LeftOut, Term
 from .vector import SparkVector
+from .words import Words
 
-KINDS: tuple[type[Term], ...] = Hashed, Category, Number, SparkVector  # the first to accept wins
+# The first to accept a column wins. Crosses accept none, and are listed for the model file.
+KINDS: tuple[type[Term], ...] = (
+    *(Tags, Hashed, Words, Category, Spline, Number, SparkVector, Indexed),
+    *(Pairs, HashedPairs, Slopes, Product),
+)
 
 
 def kind_for(column: Column) -> type[Term] | LeftOut:

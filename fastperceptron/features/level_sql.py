@@ -1,6 +1,6 @@
 """`Vocabulary.find` as SQL.
 
-No cast of text to a number is safe on both engines. So values are compared as text, with each way
+No cast of text to a number is safe on every engine. So values are compared as text, with each way
 in which an engine or a file may spell them.
 """
 
@@ -14,7 +14,6 @@ import pyarrow as pa
 from . import sql
 from .levels import AMBIGUOUS, TEXT, UNSEEN, Vocabulary, folded
 from .parsing import MISSING_MARKERS, POINTS, Form, form_of
-from .term import Rules
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # all that SQLite does
 _NUMBERS = Form.WHOLE | Form.LONG | POINTS
@@ -27,11 +26,11 @@ def _bare(text: str) -> str:
     return text.lstrip("+0")
 
 
-def _bare_sql(folded_text: str) -> str:
+def _bare_sql(folded_text: str, dialect: sql.Dialect) -> str:
     text = f"REPLACE({folded_text}, ',', '.')"
     has_fraction = f"{text} LIKE '%.%' AND {text} NOT LIKE '%e%'"
-    trimmed = f"CASE WHEN {has_fraction} THEN RTRIM(RTRIM({text}, '0'), '.') ELSE {text} END"
-    return f"LTRIM({trimmed}, '+0')"
+    short = dialect.trimmed(dialect.trimmed(text, "0", "R"), ".", "R")
+    return dialect.trimmed(f"CASE WHEN {has_fraction} THEN {short} ELSE {text} END", "+0", "L")
 
 
 def _number_spellings(key: str) -> Iterator[str]:
@@ -43,6 +42,8 @@ def _number_spellings(key: str) -> Iterator[str]:
                 if not value.is_integer() or float(text) == value:
                     yield from (text, re.sub(r"^(-?\d)e", r"\1.0e", text))
             yield np.format_float_positional(near)
+            if near and not 1e-3 <= abs(near) < 1e7:  # as Java writes it
+                yield np.format_float_scientific(near, trim="0", exp_digits=1).replace("+", "")
     yield from {"0": ("-0", "false"), "1": ("true",)}.get(key, ())
 
 
@@ -55,7 +56,8 @@ def _text_spellings(level: str, own: str, key: str) -> Iterator[str]:
         yield from (key.removesuffix(" 00:00:00"), key.replace(" ", "t"), key + "+00")
 
 
-def lookup(column: str, vocabulary: Vocabulary, weights: list[float], rules: Rules) -> str:
+def lookup(column: str, vocabulary: Vocabulary, weights: list[float], context: sql.Context) -> str:
+    dialect = context.dialect
     levels, keys = vocabulary.levels.to_pylist(), vocabulary.keys.to_pylist()
     texts = vocabulary.levels.fill_null("")
     owners, results = vocabulary.by_value(texts).tolist(), [*map(sql.number, weights)]
@@ -77,27 +79,30 @@ def lookup(column: str, vocabulary: Vocabulary, weights: list[float], rules: Rul
             by_text[own] = result
         elif is_alone:
             by_text |= dict.fromkeys(_text_spellings(level, own, key), results[k])
-    text, otherwise = sql.folded(column), unseen
+    text, otherwise = dialect.folded(column), unseen
     if by_number:
-        otherwise = sql.lookup(_bare_sql(text), by_number.items(), unseen)
+        otherwise = dialect.lookup(_bare_sql(text, dialect), by_number.items(), unseen)
     else:
         by_text = {spelling: result for spelling, result in by_text.items() if result != unseen}
-    by_value = sql.lookup(text, by_text.items(), otherwise)
+    by_value = dialect.lookup(text, by_text.items(), otherwise)
     # Only text is matched exactly: the number 3.1 fits "3.10" as well as "3.1".
-    subject = sql.as_text(column)
+    subject = dialect.as_text(column)
     if vocabulary.holds_text and "NULL" in by_number.values():
-        subject = f"CASE WHEN {sql.is_text(column)} THEN {subject} END"
+        subject = f"CASE WHEN {dialect.is_text(column)} THEN {subject} END"
     if_null = (
-        "NULL" if rules.refuses_nulls else results[vocabulary.find(pa.nulls(1, TEXT), True)[0]]
+        "NULL" if context.refuses_nulls else results[vocabulary.find(pa.nulls(1, TEXT), True)[0]]
     )
-    present = sql.lookup(subject, exact, by_value)
+    present = dialect.lookup(subject, exact, by_value)
     not_finite = ""
     if by_number:
-        if_nan = if_null if rules.nan_is_null else "NULL"
-        cases = [("nan", if_nan), ("-nan", if_nan), ("inf", "NULL"), ("-inf", "NULL")]
-        names = ", ".join(sql.literal(name) for name, _ in cases)
+        if_nan = if_null if context.nan_is_null else "NULL"
+        cases = [("nan", if_nan), ("-nan", if_nan)]
+        cases += [(sign + name, "NULL") for sign in ("", "-") for name in ("inf", "infinity")]
+        names = ", ".join(dialect.literal(name) for name, _ in cases)
         not_finite = (
-            f"WHEN NOT {sql.is_text(column)} AND {text} IN ({names}) "
-            f"THEN {sql.lookup(text, cases, 'NULL')} "
+            f"WHEN NOT ({dialect.is_text(column)}) AND {text} IN ({names}) "
+            f"THEN {dialect.lookup(text, cases, 'NULL')} "
         )
-    return f"CASE WHEN {sql.quoted(column)} IS NULL THEN {if_null} {not_finite}ELSE {present} END"
+    return (
+        f"CASE WHEN {dialect.quoted(column)} IS NULL THEN {if_null} {not_finite}ELSE {present} END"
+    )

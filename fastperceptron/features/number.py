@@ -1,6 +1,7 @@
 """A number, or a list of numbers of one length. A null becomes the mean, and sets an indicator."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -119,6 +120,37 @@ def _as_table(values: ndarray, nulls: ndarray | None) -> tuple[ndarray, ndarray 
     return values[:, None], None if nulls is None else nulls[:, None]
 
 
+def number_sql(
+    column: str,
+    effect: Callable[[str], str],
+    absent: float | None,
+    context: sql.Context,
+    had_nulls: bool,
+    may_be_bool: bool = False,
+) -> str:
+    """Apply `effect` to a column's value. `absent` is the result for a null."""
+    dialect, value = context.dialect, context.dialect.as_number(column, may_be_bool)
+    if_null = "NULL" if absent is None or context.refuses_nulls else sql.number(absent)
+    cases = [f"WHEN {dialect.quoted(column)} IS NULL THEN {if_null}"]
+    if context.from_text or had_nulls:  # an engine reads numbers among NA as text
+        text, markers = dialect.folded(column), ", ".join(map(dialect.literal, MISSING_MARKERS))
+        unsigned = dialect.trimmed(text, "+-", "L")
+        grouped = " OR ".join(f"{unsigned} LIKE '{'_' * k},___'" for k in (1, 2, 3))
+        is_number = f"{dialect.trimmed(text, '0123456789+-.,e')} = ''"
+        is_number += f" AND ({unsigned} LIKE '0%' OR NOT ({grouped}))"
+        parsed = dialect.parsed(f"REPLACE({text}, ',', '.')")
+        cases.append(
+            f"WHEN {dialect.is_text(column)} THEN CASE WHEN {text} IN ('', {markers}) "
+            f"THEN {if_null} WHEN {text} = 'true' THEN {effect('1e0')} "
+            f"WHEN {text} = 'false' THEN {effect('0e0')} WHEN {is_number} THEN {effect(parsed)} END"
+        )
+    # NaN fails this test as inf does, since the engines that have it rank it above every number.
+    cases.append(f"WHEN ABS({value}) <= {_LARGEST_FLOAT} THEN {effect(value)}")
+    if context.nan_is_null:
+        cases.append(f"WHEN LOWER({dialect.as_text(column)}) LIKE '%nan' THEN {if_null}")
+    return f"CASE {' '.join(cases)} END"
+
+
 @dataclass(frozen=True, eq=False)
 class Number(Term):
     kind = "number"
@@ -128,6 +160,7 @@ class Number(Term):
     flagged: tuple[int, ...] = ()  # the positions that had nulls in training
     is_list: bool = False
     is_time: bool = False  # read as seconds
+    may_be_bool: bool = False
 
     @classmethod
     def accepts(cls, column: Column) -> bool:
@@ -141,8 +174,8 @@ class Number(Term):
         return column.is_requested and arrays.is_time(kind)
 
     @classmethod
-    def needs_survey(cls, column: Column, is_plain: bool) -> bool:
-        return not is_plain
+    def first_look(cls, column: Column, is_plain: bool) -> Looker | None:
+        return None if is_plain else cls.look
 
     @classmethod
     def look(cls, array: pa.Array, look: Look) -> Totals:
@@ -175,10 +208,12 @@ class Number(Term):
             return LeftOut("lists with no values")
         length = found["length"].length if is_list else 1
         is_time = pa.types.is_temporal(arrays.stored_type(column.type))
+        kind = arrays.stored_type(column.type)
+        shape = is_list, is_time, pa.types.is_boolean(kind) or pa.types.is_null(kind)
         if (sums := found.get("sums")) is None:
-            return cls(column.name, 0.0, (None,) * length, (), is_list, is_time)
+            return cls(column.name, 0.0, (None,) * length, (), *shape)
         flagged, null_share = sums.nulls.nonzero()[0].tolist(), int(sums.nulls.min()) / sums.rows
-        return cls(column.name, null_share, tuple(sums.means()), tuple(flagged), is_list, is_time)
+        return cls(column.name, null_share, tuple(sums.means()), tuple(flagged), *shape)
 
     def look_further(self, array: pa.Array, look: Look) -> Totals:
         return self.look(array, look._replace(is_second=True))
@@ -246,6 +281,12 @@ class Number(Term):
         known = (new if old is None and math.isfinite(new) else old for old, new in pairs)
         return replace(self, means=tuple(known))
 
+    def curve(
+        self, weights: ndarray, mean: float, deviation: float
+    ) -> tuple[ndarray, ndarray] | None:
+        values = mean + np.array([-2, 2]) * (deviation or 1.0)
+        return None if self.is_list else (values, weights[:, :1] * values)
+
     def feature_name(self, feature: int) -> str:
         if feature >= len(self.means):
             return self.feature_name(self.flagged[feature - len(self.means)]) + "=<null>"
@@ -260,33 +301,16 @@ class Number(Term):
         )
         return ("time, in seconds" if self.is_time else "number") + filled
 
-    def sql(self, weights: list[float], rules: Rules, from_text: bool) -> str:
+    def sql(self, weights: list[float], context: sql.Context) -> str:
         if self.is_list or self.is_time:
-            return super().sql(weights, rules, from_text)
-        (mean,), weight, name = self.means, sql.number(weights[0]), sql.quoted(self.column)
-        absent = "NULL"
-        if mean is not None and not rules.refuses_nulls:
-            absent = sql.number(weights[0] * mean + sum(weights[1:]))
-        cases = [f"WHEN {name} IS NULL THEN {absent}"]
-        if from_text or self.flagged:  # an engine reads numbers among NA as text
-            text, markers = sql.folded(self.column), ", ".join(map(sql.literal, MISSING_MARKERS))
-            unsigned = f"LTRIM({text}, '+-')"
-            grouped = " OR ".join(f"{unsigned} GLOB '[1-9]{'?' * k},???'" for k in range(3))
-            is_number = f"TRIM({text}, '0123456789+-.,e') = '' AND NOT ({grouped})"
-            cases.append(
-                f"WHEN {sql.is_text(self.column)} THEN CASE WHEN {text} IN ('', {markers}) "
-                f"THEN {absent} WHEN {text} = 'true' THEN {weight} WHEN {text} = 'false' THEN 0e0 "
-                f"WHEN {is_number} THEN {weight} * CAST(REPLACE({text}, ',', '.') AS DOUBLE) END"
-            )
-        value = f"CAST({name} AS DOUBLE)"
-        # NaN fails this test as inf does, since DuckDB ranks it above every number.
-        cases.append(f"WHEN ABS({value}) <= {_LARGEST_FLOAT} THEN {weight} * {value}")
-        if rules.nan_is_null:
-            cases.append(f"WHEN {sql.as_text(self.column)} LIKE '%nan' THEN {absent}")
-        return f"CASE {' '.join(cases)} END"
+            return super().sql(weights, context)
+        (mean,), weight = self.means, sql.number(weights[0])
+        absent = None if mean is None else weights[0] * mean + sum(weights[1:])
+        given = absent, context, self.null_share > 0 or bool(self.flagged), self.may_be_bool
+        return number_sql(self.column, lambda x: f"{weight} * {x}", *given)
 
     def record(self) -> dict[str, Any]:
-        shape = {"is_list": self.is_list, "is_time": self.is_time}
+        shape = {"is_list": self.is_list, "is_time": self.is_time, "may_be_bool": self.may_be_bool}
         return {"means": self.means, "flagged": self.flagged, **shape}
 
     @classmethod
@@ -295,4 +319,5 @@ class Number(Term):
         is_list = bool(record["is_list"])
         checked_count(len(means) - 1, limits.MAX_DENSE_FEATURES if is_list else 0)
         flagged = tuple(checked_count(position, len(means) - 1) for position in record["flagged"])
-        return cls(column, null_share, means, flagged, is_list, bool(record["is_time"]))
+        kind = bool(record["is_time"]), bool(record.get("may_be_bool", True))
+        return cls(column, null_share, means, flagged, is_list, *kind)

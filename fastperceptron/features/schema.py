@@ -11,7 +11,7 @@ from numpy import ndarray
 from .. import limits
 from .kinds import KINDS
 from .number import Number
-from .term import Rules, Section, Term, checked_count
+from .term import Rules, Section, Term, checked_count, term_from_record
 
 _ROUNDING = 2.0**-50
 
@@ -212,12 +212,8 @@ class Schema:
         return f"x{position}"
 
     def record(self) -> dict[str, Any]:
-        terms = [
-            {"kind": t.kind, "column": t.column, "null_share": t.null_share, **t.record()}
-            for t in self.terms
-        ]
         return {
-            "terms": terms,
+            "terms": [term.whole_record() for term in self.terms],
             "inputs": self.inputs,
             "named": self.named,
             "missing": self.missing,
@@ -230,11 +226,7 @@ class Schema:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Schema":
-        kinds = {kind.kind: kind for kind in KINDS}
-        terms = [
-            kinds[term["kind"]].from_record(str(term["column"]), float(term["null_share"]), term)
-            for term in record["terms"]
-        ]
+        terms = [term_from_record(term, KINDS) for term in record["terms"]]
         schema = cls(
             terms,
             inputs=[str(name) for name in record["inputs"]],
@@ -256,10 +248,11 @@ class Schema:
         levels = [place.features for term, place in pairs if term.section is Section.LEVELS]
         if not (
             [slots.shape for slots in levels] == [(term.n_features,) for term in self.level_terms]
+            and all(map(len, levels))
             and np.array_equal(
                 np.sort(np.concatenate([[], *levels])), range(first_level, self.width)
             )
             and len({term.column for term in self.terms}) == len(self.terms)
-            and set(self.columns) <= set(self.inputs)
+            and set(self.columns) == {term.column for term in self.column_terms} <= set(self.inputs)
         ):
             raise ValueError("its columns do not match its weights")

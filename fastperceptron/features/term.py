@@ -6,7 +6,7 @@ features from 0, and the schema places them among the model's.
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +16,7 @@ from numpy import ndarray
 
 from ..errors import CellError, DataError
 from ..runtime.threads import Totals
+from . import sql
 from .parsing import Reading
 
 UNKNOWN_NULL_SHARE = 0.5  # where training did not count them
@@ -64,6 +65,7 @@ class Look(NamedTuple):
     nan_is_null: bool
     begins_file: Callable[[int], bool]  # of a row of the batch
     most_bytes: float  # that one column's findings may hold; unbounded in a second look
+    n_rows: int  # in all the batches
     is_second: bool = False
 
 
@@ -93,6 +95,10 @@ class Features(NamedTuple):
     nulls: int = 0  # rows
     unseen: int = 0
 
+    def of_rows(self) -> ndarray:
+        """Return each row's feature, from its code."""
+        return self.by_code.astype(np.int64).take(self.codes)
+
 
 @dataclass(frozen=True, eq=False)
 class Term(ABC):
@@ -109,9 +115,9 @@ class Term(ABC):
         """Say whether the column is of this kind."""
 
     @classmethod
-    def needs_survey(cls, column: Column, is_plain: bool) -> bool:
+    def first_look(cls, column: Column, is_plain: bool) -> Looker | None:
         """`is_plain` says that the source vouches for numbers with no nulls, which are no ids."""
-        return True
+        return cls.look
 
     @classmethod
     @abstractmethod
@@ -213,6 +219,12 @@ class Term(ABC):
 
     # The descriptions
 
+    def curve(
+        self, weights: ndarray, mean: float, deviation: float
+    ) -> tuple[ndarray, ndarray] | None:
+        """For a single number, return some of its values and their shares, as (outputs, values)."""
+        return None
+
     @abstractmethod
     def feature_name(self, feature: int) -> str:
         """Indicators are numbered after the other features."""
@@ -220,7 +232,7 @@ class Term(ABC):
     @abstractmethod
     def describe(self) -> str: ...
 
-    def sql(self, weights: list[float], rules: Rules, from_text: bool) -> str:
+    def sql(self, weights: list[float], context: sql.Context) -> str:
         """Return the term's share of a score. A LEVELS term's last weight is for unseen values."""
         raise DataError(f"SQL cannot express the column {self.column!r} ({self.describe()})")
 
@@ -228,10 +240,23 @@ class Term(ABC):
     def record(self) -> dict[str, Any]:
         """Return the fields of the model file, besides `kind`, `column` and `null_share`."""
 
+    def whole_record(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "column": self.column,
+            "null_share": self.null_share,
+            **self.record(),
+        }
+
     @classmethod
     @abstractmethod
     def from_record(cls, column: str, null_share: float, record: dict[str, Any]) -> "Term":
         """Raise ValueError or TypeError for anything that could mislead a kernel."""
+
+
+def term_from_record(record: dict[str, Any], kinds: Iterable[type[Term]]) -> Term:
+    kind = {own.kind: own for own in kinds}[record["kind"]]
+    return kind.from_record(str(record["column"]), float(record["null_share"]), record)
 
 
 def checked_count(value: Any, most: int) -> int:

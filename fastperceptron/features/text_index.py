@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy import ndarray
 
-from ..kernels.hashing import Texts, fill_slots, find_texts, hash_texts
+from ..kernels.hashing import Texts, fill_slots, find_hashes, find_texts, hash_texts
 from ..layouts.storage import frozen
 from . import arrays
 
@@ -39,4 +39,20 @@ class TextIndex:
             found += found >= self._null
         if (nulls := arrays.null_mask(texts)) is not None:
             found[nulls] = self._null
+        return found
+
+
+class HashIndex:
+    """Finds values by their 64-bit hashes alone."""
+
+    def __init__(self, known: ndarray) -> None:
+        self._known, self._slots = known, np.full(2 << len(known).bit_length(), -1, np.int32)
+        fill_slots(known, self._slots)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def find(self, hashes: ndarray) -> ndarray:
+        """Return each one's position, or −1."""
+        find_hashes(hashes, self._known, self._slots, found := np.empty(len(hashes), np.int64))
         return found

@@ -1,6 +1,7 @@
 """Cutting text into grams: its words, and its pairs of neighbouring words."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray, uint64
@@ -91,3 +92,21 @@ def spell_grams(utf8: ndarray, spans: ndarray, out: Texts) -> None:
         for k in range(spans[i, 2], spans[i, 3]):
             out.utf8[at], at = utf8[k], at + 1
         out.offsets[i + 1] = at
+
+
+@kernel
+def weigh_grams(grams: Grams, features: ndarray, out: Any) -> int:
+    """Write rows of √(count / the text's total), without the grams whose feature is −1.
+
+    Returns the number of texts that have only such. `out` needs room for one entry more.
+    """
+    at = unseen = out.starts[0] = 0
+    for i in range(len(grams.starts) - 1):
+        total, first = 0.0, at
+        for k in range(grams.starts[i], grams.starts[i + 1]):
+            total += grams.counts[k]
+        for k in range(grams.starts[i], grams.starts[i + 1]):
+            out.indices[at], out.values[at] = features[k], math.sqrt(grams.counts[k] / total)
+            at += features[k] >= 0
+        out.starts[i + 1], unseen = at, unseen + (total > 0 and at == first)
+    return unseen

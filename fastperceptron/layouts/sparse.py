@@ -206,7 +206,9 @@ def select(
 def append_rows(x: Sparse, first: int, ends: ndarray, indices: ndarray, values: ndarray) -> None:
     """Copy each row to where `ends` says, and move that on. Columns count from `first`."""
     for i in range(len(ends)):
-        at = int64(ends[i])
+        at, later = int64(ends[i]), int64(ends[min(i + _ENTRIES_AHEAD, len(ends) - 1)])
+        prefetch(indices, later + 1)
+        prefetch(values, later + 1)
         for k in range(x.starts[i], x.starts[i + 1]):
             indices[at], values[at], at = first + x.indices[k], _value(x.values, k), at + 1
         ends[i] = at

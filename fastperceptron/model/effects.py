@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..data.dataset import Dataset
+from ..data.block import join_blocks
+from ..data.dataset import Dataset, copied
 from ..data.moments import Moments, Variation
 from ..features.schema import Schema
 from ..layouts.storage import to_scipy
@@ -43,29 +44,27 @@ class ColumnSums(NamedTuple):
         return np.maximum(self.table[2] - self.table[1] ** 2 / self.weight, 0) / self.weight
 
 
-def column_sums(dataset: Dataset, earlier: ColumnSums | None, in_place: bool = False) -> ColumnSums:
-    """Add the rows to a stream's earlier ones. `in_place` lets few rows skip most columns."""
-    block = dataset.block
-    is_sparse = not dataset.n_dense and dataset.encoder.schema.is_matrix
-    if not is_sparse:
-        moments = dataset.describe().moments
-    elif (
-        in_place and block and earlier and not earlier.has_pivots and earlier.table.flags.writeable
-    ):
-        assert block.rows.sparse
-        block, entries = (
-            dataset.unweighted_by_class()(block),
-            to_scipy(block.rows.sparse, dataset.width),
-        )
-        weighted = entries.data * np.repeat(block.full_weights(), np.diff(entries.indptr))
-        np.add.at(earlier.table[1], entries.indices, weighted)
-        np.add.at(earlier.table[2], entries.indices, weighted * entries.data)
-        return earlier._replace(weight=earlier.weight + block.total_weight)
-    else:
-        moments = dataset.moments_of_numbers()
+def column_sums(dataset: Dataset, earlier: ColumnSums | None) -> ColumnSums:
+    """Add the rows to a stream's earlier ones."""
+    is_sparse = dataset.encoder.schema.is_matrix and not dataset.n_dense
+    moments = dataset.moments_of_numbers() if is_sparse else dataset.describe().moments
     if earlier and earlier.table.shape == moments.table.shape:
         return earlier.plus(moments)
     return ColumnSums.of(moments, not is_sparse)
+
+
+def _added_in_place(dataset: Dataset, earlier: ColumnSums | None) -> ColumnSums | None:
+    """Add a batch of a sparse matrix in time that follows its non-zeros, if this is one."""
+    if earlier is None or earlier.has_pivots or not earlier.table.flags.writeable:
+        return None
+    if dataset.n_dense or not dataset.encoder.schema.is_matrix:
+        return None
+    block = dataset.unweighted_by_class()(dataset.block or join_blocks(dataset.map(copied)))
+    entries = to_scipy(block.rows.layout, dataset.width)
+    weighted = entries.data * np.repeat(block.full_weights(), np.diff(entries.indptr))
+    np.add.at(earlier.table[1], entries.indices, weighted)
+    np.add.at(earlier.table[2], entries.indices, weighted * entries.data)
+    return earlier._replace(weight=earlier.weight + block.total_weight)
 
 
 class Effects(NamedTuple):
@@ -85,7 +84,8 @@ class Effects(NamedTuple):
                 shares[column] = old.weighing(kept * total) + shares[column].weighing(
                     (1 - kept) * total
                 )
-        return cls(column_sums(dataset, earlier and earlier.sums, in_place=True), shares)
+        sums = earlier and earlier.sums
+        return cls(_added_in_place(dataset, sums) or column_sums(dataset, sums), shares)
 
 
 def _features_of(schema: Schema, column: str) -> list[int]:

@@ -1,13 +1,13 @@
-"""A model as one SQL expression, in what DuckDB and SQLite have in common."""
+"""A model as one SQL expression."""
 
-from ..errors import DataError
+from ..errors import DataError, ParameterError
 from ..features.schema import Schema
-from ..features.sql import literal, number
-from ..features.term import Section
+from ..features.sql import DIALECTS, Context, Dialect, number
+from ..features.term import Section, Term
 from ..names import listing
 from .linear import LinearModel
 
-_TERMS_IN_GROUP = 32  # both engines limit an expression's depth to 1,000
+_TERMS_IN_GROUP = 32  # DuckDB and SQLite limit an expression's depth to 1,000
 _MOST_TERMS = 200_000
 
 
@@ -18,12 +18,12 @@ def _sum(terms: list[str]) -> str:
     return "(" + " + ".join(terms) + ")"
 
 
-def _score(schema: Schema, w: list[float]) -> str:
+def _score(schema: Schema, w: list[float], context: Context) -> str:
     terms, unseen = [], iter(w[schema.width :])
     for term, place in zip(schema.terms, schema.places, strict=True):
         own = [w[position] for position in place]
         own += [next(unseen)] if term.section is Section.LEVELS else []
-        terms.append(term.sql(own, schema.rules(), schema.from_text))
+        terms.append(term.sql(own, context))
     return _sum([*terms, number(w[-1])])
 
 
@@ -39,18 +39,23 @@ def _refuse_lookalikes(schema: Schema, label: str | None) -> None:
 
 def to_sql(model: LinearModel, label: str | None, name: str | None) -> str:
     schema, outputs = model.schema, len(model.weights)
+    if not (name is None or (isinstance(name, str) and name in DIALECTS)):
+        raise ParameterError(f"dialect must be one of {listing(DIALECTS)}, or None: {name!r}")
+    dialect = Dialect() if name is None else DIALECTS[name]
+    context, literal = Context(dialect, *schema.rules()[:2], schema.from_text), dialect.literal
     for term in schema.terms:
-        if term.section is Section.BUCKETS:  # name this cause before the size that it brings
-            term.sql([], schema.rules(), schema.from_text)
+        if type(term).sql is Term.sql:  # name this cause before the size that it brings
+            term.sql([], context)
     if (terms := model.weights.size * max(outputs - 1, 1)) > _MOST_TERMS:
         raise DataError(f"the SQL would have {terms} terms, more than the limit of {_MOST_TERMS}")
     if schema.is_matrix:
         schema = Schema.of_numbers(schema.feature_names())
-    _refuse_lookalikes(schema, label)
-    scores = [_score(schema, w) for w in model.scoring_weights.tolist()]
+    if not dialect.tells_case_apart:
+        _refuse_lookalikes(schema, label)
+    scores = [_score(schema, w, context) for w in model.scoring_weights.tolist()]
     classes = [] if model.classes is None else model.classes.tolist()
     if outputs == 1 and model.loss is not None:
-        expression = model.loss.sql_link(scores[0])
+        expression = model.loss.sql_link(dialect.score(scores[0], model.has_probabilities))
     elif outputs == 1:
         negative, positive = map(literal, classes)
         expression = (

@@ -1,5 +1,6 @@
 """A fitted model, described for people and for programs."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from ..names import printable
 from ..solvers.selection.search import Selection
 from .effects import importances
 from .fitted import Fitted
+from .inference import coef_table
 from .linear import LinearModel
 
+_MOST_TESTS = 50
 _VERDICTS = {
     "separated": "a pass over the training rows found no mistake",
     "not_separable": "no hyperplane separates the rows in witness_",
@@ -28,7 +31,7 @@ _VERDICTS = {
 def _treatments(schema: Schema) -> dict[str, str]:
     done = {term.column: term.describe() for term in schema.terms}
     done |= {name: f"left out ({reason})" for name, reason in schema.left_out.items()}
-    return {name: done[name] for name in schema.inputs if name in done}
+    return {name: done[name] for name in [*schema.inputs, *done] if name in done}
 
 
 def largest_weights(fitted: Fitted, top: int) -> list[dict[str, Any]]:
@@ -87,7 +90,7 @@ def _choice(selection: Selection | None) -> dict[str, Any] | None:
     }
 
 
-def describe(fitted: Fitted, top: int) -> dict[str, Any]:
+def describe(fitted: Fitted, top: int, has_intercept: bool) -> dict[str, Any]:
     model, run = fitted.model, fitted.run
     return {
         "model": model.kind,
@@ -102,6 +105,7 @@ def describe(fitted: Fitted, top: int) -> dict[str, Any]:
         "penalty": _choice(fitted.selection),
         "largest_effects": largest_effects(fitted, top),
         "largest_weights": largest_weights(fitted, top),
+        "coef_table": fitted.errors and coef_table(fitted, has_intercept).to_pylist(),
         "columns": _treatments(model.schema),
     }
 
@@ -133,6 +137,13 @@ def _effect_line(effect: dict[str, Any]) -> str:
     return f"{effect['effect']:<10.4g}{' to '.join(weights)}".rstrip()
 
 
+def _test_line(row: dict[str, Any]) -> str:
+    weight = _signed({"weight": row["coef"], **row})
+    if math.isfinite(row["std_error"]):
+        return f"{weight:<13} ± {row['std_error']:<10.4g} p = {row['p_value']:.2g}"
+    return f"{weight:<13} {'not determined by the data' if row['std_error'] > 0 else 'held at 0'}"
+
+
 def as_text(facts: dict[str, Any]) -> str:
     classes = f", classes {_shortened(facts['classes'])}" if facts["classes"] else ""
     reason = facts["stop_reason"]
@@ -158,6 +169,12 @@ def as_text(facts: dict[str, Any]) -> str:
         title,
         *_aligned([*ranked, ("(intercept)", _shortened(facts["intercept"], "+.6g"))]),
     ]
+    if rows := facts["coef_table"]:
+        lines += ["", "Weights, with their standard errors and p-values:"]
+        lines += _aligned([(row["name"], _test_line(row)) for row in rows[:_MOST_TESTS]])
+        lines += [f"  … and {len(rows) - _MOST_TESTS} more, in coef_table()"] * (
+            len(rows) > _MOST_TESTS
+        )
     columns = list(facts["columns"].items())
     plain = [name for name, done in columns if done == "number"]
     if len(plain) > 20:

@@ -36,6 +36,7 @@ def narrowed(dataset: Dataset, block: Block, kept: ndarray) -> tuple[Dataset, nd
     narrow = dataset.of_block(block._replace(rows=rows))._replace(
         n_numeric=int(places.searchsorted(dataset.n_numeric)),
         categories=[numbers[own[np.isin(own, places)]].astype(int) for own in dataset.categories],
+        bundles=[range(*places.searchsorted([own.start, own.stop])) for own in dataset.bundles],
         places=places[:-1],
         feature_name=lambda feature: dataset.feature_name(places[feature]),
     )

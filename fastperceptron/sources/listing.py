@@ -47,7 +47,15 @@ class _Found(NamedTuple):
 
 def _format_by_content(filesystem: Any, path: str) -> str | None:
     with filesystem.open_input_file(path) as file:
-        return formats.by_content(file.read(8))
+        if kind := formats.by_content(file.read(8)):
+            return kind
+    # If it is damaged, reading it as CSV will say so.
+    with (
+        contextlib.suppress(OSError),
+        filesystem.open_input_stream(path, formats.codec_of(path)) as text,
+    ):
+        return formats.LIBSVM if formats.is_libsvm(text.read(2**16)) else None
+    return None
 
 
 def _named_file(filesystem: Any, path: str) -> File:
@@ -148,8 +156,8 @@ def _expand(location: Any) -> _Found:
                 found.skipped
             )
             raise DataError(
-                f"the folder {shown(location)} holds no Parquet, Arrow or CSV file, so no rows"
-                + others
+                f"the folder {shown(location)} holds no Parquet, Arrow, CSV or LIBSVM file, "
+                f"so no rows{others}"
             )
         _refuse_splits(found)
         return found

@@ -139,8 +139,8 @@ class MatrixSource(Source):
         if self.is_sparse:
             raise DataError(
                 "a sparse matrix is used as it is: it cannot go with features=, exclude=, "
-                'categorical= or missing="impute", nor with a model that has categories or missing '
-                "values"
+                'categorical=, splines=, crosses= or missing="impute", nor with a model that has '
+                "categories or missing values"
             )
         return memory.from_matrix(self.matrix, self.resources)
 

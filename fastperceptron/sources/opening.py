@@ -23,6 +23,10 @@ def open_files(locations: Sequence[Any], resources: Resources, names: Sequence[s
         from .csv import open_csv
 
         return open_csv(files, resources, names)
+    if files[0].format == formats.LIBSVM:
+        from .libsvm import LibsvmSource
+
+        return LibsvmSource(files, resources)
     if files[0].format == formats.IPC:
         from .ipc import open_ipc
 

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import DataError
-from ..features.sql import quoted
+from ..features.sql import Dialect
 from ..runtime.resources import Resources
 from .base import Source
 from .memory import TableSource
@@ -47,7 +47,7 @@ def from_relation(relation: Any, resources: Resources) -> Source:
         )
 
     def start(columns: list[str]) -> pa.RecordBatchReader:
-        chosen = relation.project(", ".join(map(quoted, columns)))
+        chosen = relation.project(", ".join(map(Dialect().quoted, columns)))
         return chosen.to_arrow_reader(_RELATION_BATCH_ROWS)
 
     return ProducerStream(pa.table(relation.limit(0)).schema, start, resources)

@@ -59,6 +59,14 @@ def test_every_kernel_stays_within_its_arrays(tmp_path, rng):
     fp.Perceptron().fit(np.c_[X, X], y), fp.Perceptron().fit(wide, y).partial_fit(wide, y)
     (tmp_path / "t.csv").write_text('t,label\n"a\n""b""",0\n"c",1')
     fp.Perceptron().fit(tmp_path / "t.csv", "label")
+    words = pa.array(["", "é", "a b a b", "猫が好き 😀", None]).take(rng.integers(5, size=301))
+    terms = table.append_column("w", words).append_column("u", [y % 2 == 0])
+    options = {"text": ["w"], "splines": True, "categorical": ["u"], "crosses": [("t", "u")]}
+    fp.LogisticPerceptron(C=[1, 2], **options).fit(terms, two).explain(terms)
+    stream = sp.random_array((31, 2**16), density=1e-4, rng=rng, format="csr")
+    fp.LogisticPerceptron().partial_fit(stream, two[:31]).partial_fit(stream[:9], two[:9])
+    (tmp_path / "t.txt").write_text("1 1:2 3:4 # a\n0 qid:1 2:1")
+    fp.Perceptron().fit(tmp_path / "t.txt", "label")
     for function in (fp.sigmoid, fp.sigmoid_derivative, fp.log_sigmoid):
         function(X[0])
     assert [name for name, kernel in kernels() if not kernel.signatures] == []

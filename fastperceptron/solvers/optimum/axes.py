@@ -4,6 +4,7 @@ All classes share one whitening of the features. Along its leading axes, each cl
 its own, from the rows that it is unsure of. Along the others it has only its total curvature.
 """
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -63,18 +64,29 @@ class _Whitening:
             flat[free] = inverse.flat
             self.flat = local.to_raw(flat)[:, 0]
 
+    def with_ridge(self, problem: Problem) -> "_Whitening":
+        """A stronger or weaker penalty leaves the axes' directions as they are."""
+        if problem.ridge is self.local.problem.ridge:
+            return self
+        scaled = self.ridge * (problem.ridge.sum() / self.local.problem.ridge.sum())
+        sizes, other = np.maximum(1 - self.ridge, 0) + scaled, copy.copy(self)
+        other.local, other.ridge = replace(self.local, problem=problem), scaled / sizes
+        other.axes, other.raw_axes = self.axes / np.sqrt(sizes), self.raw_axes / np.sqrt(sizes)
+        return other
+
     def serves(self, local: Local) -> bool:
         ridge, first = local.problem.ridge, self.local
         expected = first.diagonal * (local.moments.weight / first.moments.weight) + ridge
         is_complete = self.flat is None and local.curvature.ahead is None
-        is_complete &= ridge is first.problem.ridge
         return is_complete and bool((expected <= _MOST_DRIFT * (local.diagonal + ridge)).all())
 
 
 class Axes:
     def __init__(self, local: Local, previous: Any = None) -> None:
         is_kept = isinstance(previous, Axes) and previous.whitening.serves(local)
-        self.whitening: _Whitening = previous.whitening if is_kept else _Whitening(local)
+        self.whitening: _Whitening = (
+            previous.whitening.with_ridge(local.problem) if is_kept else _Whitening(local)
+        )
         self.flat, self._local = self.whitening.flat, local
         self._lowers: ndarray | None = None
         problem, ridge = local.problem, self.whitening.ridge

@@ -28,6 +28,9 @@ def split(dataset: Dataset) -> tuple[ndarray, list[ndarray]]:
     """Return the core's features, and those of each large category."""
     core = [np.arange(dataset.n_dense)]
     large: list[ndarray] = []
+    for bundle in sorted(dataset.bundles, key=len):
+        if sum(map(len, core)) + len(bundle) <= MOST_IN_CORE:
+            core.append(np.array(bundle, int))
     for levels in sorted(dataset.categories, key=len):
         is_small = sum(map(len, core)) + len(levels) <= MOST_IN_CORE
         (core if is_small else large).append(np.sort(levels))

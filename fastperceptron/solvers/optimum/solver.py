@@ -24,7 +24,6 @@ from .descent import Progress, descend, repriced, visit_to_rebuild
 from .local import Local, Point, Problem
 from .modeller import Modeller
 
-_CHEAP_PASS = 6e7  # multiplications: about 2 ms
 _MOST_START_STEPS = 40
 _MOST_SPAN_ROWS = 2000
 _MOST_SPAN_ENTRIES = 2**24
@@ -101,7 +100,7 @@ def _in_row_span(
     units = 1 / np.sqrt(problem.ridge[:-1])
     basis, triangle = np.linalg.qr(((matrix - center) * units).T)
     narrow = dataset.of_block(block._replace(rows=Rows.of_matrix(np.ascontiguousarray(triangle.T))))
-    narrow = narrow._replace(categories=[], n_numeric=narrow.width)
+    narrow = narrow._replace(categories=[], bundles=(), n_numeric=narrow.width)
     begin = np.vstack([basis.T @ (start[:-1] / units[:, None]), start[-1] + center @ start[:-1]])
     for progress in reports_of(
         minimise(objective._replace(l2=1.0, scale=None), narrow, begin, tol, seed), narrow
@@ -188,16 +187,11 @@ def _warning(progress: Progress, name_of: Callable[[int], str]) -> str | None:
     )
 
 
-def has_cheap_steps(objective: Objective, dataset: Dataset, shape: tuple[int, ...]) -> bool:
-    """Say whether a few more digits would cost next to nothing."""
-    problem = Problem(objective, dataset, np.zeros(shape, bool), 0)
-    return strategy.pass_cost(problem) <= _CHEAP_PASS and strategy.choose(problem)[0][0] == "matrix"
-
-
 def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Solver:
     tol, start = settings.tol or 0.0, np.ascontiguousarray(state.weights.T)
     objective = objective.within(dataset.places)
-    if settings.refines and has_cheap_steps(objective, dataset, start.shape):
+    problem = Problem(objective, dataset, np.zeros(start.shape, bool), settings.seed)
+    if settings.refines and strategy.has_cheap_steps(problem):
         tol = 1e-14
     state, last = State(state.weights, state.passes, dataset.n_rows, state.updates), start
 

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import axes, lasso, levels
+import numpy as np
+
+from . import axes, lasso, leading, levels
 from .diagonal import Diagonal
 from .lasso import Lasso
 from .lbfgs import QuasiNewton
@@ -15,8 +17,10 @@ MAX_MATRIX_SIZE = 4200  # weights, or features for principal axes
 _ROWS_A_WEIGHT = 12  # the least that a sampled Hessian is good for
 _ROWS_A_LEVEL = 12
 _PASSES_WORTH_A_MATRIX = 12
+_PASSES_WORTH_LEADING = 4
 _LEAST_PASSES_BEFORE_CHANGE = 25
 _MOST_CLASSES_BY_LEVELS = 16
+_CHEAP_PASS = 6e7  # about 2 ms
 _PASS_OVERHEAD = 4e6  # Python's work, in which a matrix product does this many multiplications
 
 
@@ -34,7 +38,7 @@ class Strategy(NamedTuple):
 
     @property
     def sees_correlations(self) -> bool:
-        return self.name != "diagonal"
+        return self.name not in ("diagonal", "leading")
 
     def model(self, local: Local, previous: Any) -> Lasso | QuasiNewton:
         if local.problem.objective.l1:
@@ -85,6 +89,16 @@ def _axes_rows(problem: Problem) -> float:
     return max(for_blocks, _ROWS_A_WEIGHT * problem.dataset.width) + 2000
 
 
+def _leading_rows(problem: Problem) -> float:
+    return leading.ROWS_A_FEATURE * leading.count_leading(problem) * problem.outputs
+
+
+def _leading_price(problem: Problem) -> float:
+    size, rows = leading.count_leading(problem), _leading_rows(problem) / problem.outputs
+    work = min(rows, problem.dataset.n_rows) * _gram_cost(problem) / 4 + size**3 / 2 + 300 * size**2
+    return problem.outputs * work / pass_cost(problem)
+
+
 def _levels_rows(problem: Problem) -> float:
     return _ROWS_A_LEVEL * (sum(map(len, problem.dataset.categories)) + 10 * levels.MOST_IN_CORE)
 
@@ -98,6 +112,7 @@ STRATEGIES = {
         Strategy("linked levels", levels.LinkedLevels, lambda problem: math.inf, 1e-3, 8, 0.2),
         # A diagonal overrates the curvature between columns that nearly repeat, by any factor.
         Strategy("diagonal", Diagonal, lambda problem: 0, 1e-15, 8, 0.2),
+        Strategy("leading", leading.Leading, _leading_rows, 1e-15, 8, 0.2),
         Strategy("working set", None, lambda problem: 0, 0.05, 3, 0.2),
         Strategy("sweeps", None, lambda problem: 0, 1e-3, 3, 0.2),
     )
@@ -115,9 +130,17 @@ def choose(problem: Problem) -> list[tuple[str, float]]:
     prices = {"matrix": _passes_worth(problem, size, _pairs(problem))}
     if prices["matrix"] <= _PASSES_WORTH_A_MATRIX:
         return [("matrix", math.inf)]
+    levelled = sum(map(len, dataset.categories))
+    has_words = dataset.width - dataset.n_dense - levelled > max(levels.MOST_IN_CORE, levelled)
+    may_lead = has_words and dataset.n_dense <= levels.MOST_IN_CORE and np.all(problem.objective.l2)
     is_table = 0 < dataset.n_dense < dataset.width or len(dataset.categories) > 0
     first = "diagonal"
-    if is_table and dataset.n_dense <= levels.MOST_IN_CORE and outputs <= _MOST_CLASSES_BY_LEVELS:
+    if (
+        not may_lead
+        and is_table
+        and dataset.n_dense <= levels.MOST_IN_CORE
+        and outputs <= _MOST_CLASSES_BY_LEVELS
+    ):
         # With no penalty to tie them down, the weak links between two categories set the pace.
         first = "levels" if problem.objective.is_penalised else "linked levels"
         prices["linked levels"] = 0.0
@@ -125,9 +148,17 @@ def choose(problem: Problem) -> list[tuple[str, float]]:
         prices["axes"] = 3 * _passes_worth(problem, dataset.width + 1, 1)
         if prices["axes"] <= 4 * _PASSES_WORTH_A_MATRIX:
             first = "axes"
+    if first == "diagonal" and may_lead:
+        prices["leading"] = _leading_price(problem)
+        first = "leading" if prices["leading"] <= _PASSES_WORTH_LEADING else first
     if first == "diagonal" and not problem.objective.is_penalised and prices["matrix"] < math.inf:
         return [("matrix", math.inf)]  # nothing else could vouch for the optimum
     later = sorted((price, name) for name, price in prices.items() if name != first)
     later = [(3 * price, name) for price, name in later if price < math.inf]
     waits = [max(price, _LEAST_PASSES_BEFORE_CHANGE) for price, _ in later]
     return list(zip([first, *(name for _, name in later)], [*waits, math.inf], strict=True))
+
+
+def has_cheap_steps(problem: Problem) -> bool:
+    """Say whether a few more digits would cost next to nothing."""
+    return pass_cost(problem) <= _CHEAP_PASS and choose(problem)[0][0] == "matrix"

@@ -12,7 +12,9 @@ from ..objective import Objective
 from .validation import Plan, Validator
 
 _LEVEL = 1e-4  # a relative change in the loss that is not worth following
-_WORTH_REFINING = 1e-3
+_WORTH_REFINING = 0.01
+_SHORT_STEP = 10**0.5
+_PAUSE = 1.05  # times the lowest loss
 _MOST_STRENGTHS = 24
 _NEGLIGIBLE = 100  # times the penalty, the curvature of the narrowest column
 
@@ -51,7 +53,7 @@ def _first_strengths(plan: Plan, validator: Validator) -> list[float]:
         and (empty := _emptying_strength(plan, validator)) > typical / 100 * objective.l2
     ):
         return [_rounded(empty * 10 ** (k / 2)) for k in range(3)]
-    return [_rounded(typical * 10.0**k) for k in range(-2, 2)]
+    return [_rounded(typical * 10.0**k) for k in range(-1, 2)]
 
 
 def _emptying_strength(plan: Plan, validator: Validator) -> float:
@@ -64,42 +66,49 @@ def _emptying_strength(plan: Plan, validator: Validator) -> float:
     return 1 / (float((slopes / objective.lasso).max()) or 1.0)
 
 
-def _further(tried: dict[float, float], step: float, negligible: float) -> float | None:
-    """Return a C beyond those tried, if the lowest loss may lie there."""
+def _further(tried: dict[float, float], step: float, reach: float) -> float | None:
+    """Return a C beyond those tried, if the lowest loss may lie there.
+
+    From `reach` on, the penalty lets even the narrowest column count.
+    """
     strengths, best = sorted(tried), min(tried, key=tried.__getitem__)
 
     def is_level(a: float, b: float) -> bool:
         return abs(tried[a] - tried[b]) <= _LEVEL * tried[best]
 
-    last, before = strengths[-1], strengths[-2]
-    # Between columns of very different scales the loss can be level, and then fall again.
-    has_settled = is_level(last, before) and last >= negligible
-    if not has_settled and (last < 9 * best or is_level(last, best)):
+    earlier, before, last = strengths[-3:]
+    # Between columns of very different scales the loss can pause, and then fall again.
+    if last < reach and tried[last] < _PAUSE * tried[best]:
         return _rounded(last * step)
+    if last < 3 * best and not is_level(last, before):
+        # Weak penalties are the dearest to fit, so near the bottom the steps are short.
+        is_flattening = tried[before] - tried[last] < (tried[earlier] - tried[before]) / 2
+        return _rounded(last * (_SHORT_STEP if is_flattening else step))
     if best == strengths[0] and not is_level(best, strengths[1]):
         return _rounded(best / step)
     return None
 
 
 def _between(tried: dict[float, float]) -> float | None:
-    """Return the lowest point of a parabola through the best C and its neighbours."""
+    """Return a C between the best and a neighbour, if the loss could be much lower there."""
     strengths = sorted(tried)
     at = strengths.index(best := min(tried, key=tried.__getitem__))
     if not 0 < at < len(strengths) - 1:
         return None
-    near = strengths[at - 1 : at + 2]
-    bend, slope, _ = np.polyfit(np.log(near) - math.log(best), [tried[c] for c in near], 2)
-    if not bend > 0 or slope**2 / (4 * bend) <= _WORTH_REFINING * tried[best]:
+    rises = {c: tried[c] / tried[best] - 1 for c in (strengths[at - 1], strengths[at + 1])}
+    other = min(rises, key=rises.__getitem__)
+    # Across a short step, a dip is deep only if both ends are nearly level with each other.
+    is_short = max(other / best, best / other) < 1.1 * _SHORT_STEP
+    if max(rises.values()) < _WORTH_REFINING or (is_short and rises[other] > _WORTH_REFINING):
         return None
-    found = _rounded(best * math.exp(-slope / (2 * bend)))
-    return None if found in tried else found
+    return _rounded(math.sqrt(best * other))
 
 
 def choose(
     plan: Plan, dataset: Dataset, strengths: Sequence[float] | None
 ) -> tuple[Selection, ndarray | None]:
     """Try the given values of C, or with None search. Also returns the penalty's scale."""
-    validator = Validator(plan, dataset)
+    validator = Validator(plan, dataset, wants_moments=strengths is None)
     results: dict[float, tuple[float, float]] = {}
 
     def attempt(some: Sequence[float]) -> dict[float, float]:
@@ -109,9 +118,9 @@ def choose(
     tried = attempt(sorted(set(strengths or _first_strengths(plan, validator))))
     if strengths is None:
         narrowest = _variances(validator)[: dataset.n_dense].min(initial=math.inf)
-        negligible = _NEGLIGIBLE / dataset.total_weight / narrowest
-        step = 10**0.5 if plan.objective.l1 else 10.0
-        while len(tried) < _MOST_STRENGTHS and (strength := _further(tried, step, negligible)):
+        reach = _NEGLIGIBLE / dataset.total_weight / narrowest
+        step = _SHORT_STEP if plan.objective.l1 else 10.0
+        while len(tried) < _MOST_STRENGTHS and (strength := _further(tried, step, reach)):
             tried = attempt([strength])
         for _ in range(2):
             if strength := _between(tried):

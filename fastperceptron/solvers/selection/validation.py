@@ -13,6 +13,7 @@ from ...data.block import Block, join_blocks
 from ...data.dataset import Dataset, copied
 from ...data.folds import AllBut, by_fold, in_folds
 from ...data.moments import Moments, number_moments
+from ...data.rows import Rows
 from ...errors import DataError, NonFiniteError
 from ...features import class_weights
 from ...features.labels import Tally
@@ -21,11 +22,13 @@ from ...runtime.threads import Totals
 from .. import narrowing
 from ..driver import Solver, Tasks, drive, relay
 from ..objective import Evaluate, Objective, evaluate_together
+from ..optimum import strategy
 from ..optimum.curvature import score_pieces
-from ..optimum.solver import Path, has_cheap_steps
+from ..optimum.local import Problem
+from ..optimum.solver import Path
 
-_RANKING_TOL = 1e-3  # the last step, which is not checked, gains a few digits more
-_CHEAP_TOL = 1e-6
+# These rank the strengths. A descent's last step, which it does not check, gains two digits more.
+_CHEAP_TOL, _NEWTON_TOL, _LBFGS_TOL = 1e-6, 3e-3, 2e-2
 _MOST_PASSES = 1000  # for one fold and one strength
 _MOST_STACKED_OUTPUTS = 8  # of a model. More fill a matrix product by themselves
 _COPIES_OF_WEIGHTS = 16  # that a descent holds
@@ -88,15 +91,14 @@ def _parts(
     count: int,
     block: Block,
 ) -> Totals:
-    return Totals(
-        (
-            fold,
-            _Part(
-                Tally.of(classes, own.targets, own.weights), number_moments(n_numeric, plain(own))
-            ),
+    if not n_numeric:  # so the rows need no copy
+        block = block._replace(rows=Rows(None, None, block.rows.count, 0))
+    found = Totals()
+    for fold, own in by_fold(block, list(range(count))):
+        found[fold] = _Part(
+            Tally.of(classes, own.targets, own.weights), number_moments(n_numeric, plain(own))
         )
-        for fold, own in by_fold(block, list(range(count)))
-    )
+    return found
 
 
 def _held_out(
@@ -118,6 +120,13 @@ def _held_out(
     return found
 
 
+def _ranking_tol(problem: Problem) -> float:
+    if strategy.has_cheap_steps(problem):
+        return _CHEAP_TOL
+    takes_newton_steps = problem.objective.l1 or strategy.choose(problem)[0][0] == "matrix"
+    return _NEWTON_TOL if takes_newton_steps else _LBFGS_TOL
+
+
 class _Fold(NamedTuple):
     mask: AllBut
     path: Path
@@ -133,10 +142,13 @@ class _Fold(NamedTuple):
 
 
 class Validator:
-    def __init__(self, plan: Plan, dataset: Dataset) -> None:
+    def __init__(self, plan: Plan, dataset: Dataset, wants_moments: bool) -> None:
         self._plan, self._schema, classes = plan, dataset.encoder.schema, dataset.tally.classes
         dataset, count = in_folds(dataset, plan.cv, plan.seed)
-        known = classes if len(classes) > 1 else None, dataset.n_numeric
+        known = (
+            classes if len(classes) > 1 else None,
+            dataset.n_numeric * (wants_moments or plan.standardizes),
+        )
         parts = dataset.map(partial(_parts, *known, dataset.unweighted_by_class(), count), 2)
         parts = Totals(
             {fold: parts[fold] for fold in sorted(parts) if parts[fold].tally.weights.any()}
@@ -185,7 +197,7 @@ class Validator:
         objective = plan.objective._replace(scale=self._scale(training.moments)).within(
             dataset.places
         )
-        tol = _CHEAP_TOL if has_cheap_steps(objective, own, shape) else _RANKING_TOL
+        tol = _ranking_tol(Problem(objective, own, np.zeros(shape, bool), plan.seed))
         path = Path(own, np.zeros(shape), tol if plan.tol is None else plan.tol, plan.seed)
         return _Fold(mask, path, objective, tally.weights > 0)
 
