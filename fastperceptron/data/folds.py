@@ -13,6 +13,7 @@ from .dataset import Dataset
 
 _MOST_GIVEN_FOLDS = 20  # groups that are a fold each. More are shared out
 _FOLDS_OF_GROUPS = 5
+_PIECE_ENTRIES = 2**20
 
 
 def _classes(n_classes: int, block: Block) -> ndarray:
@@ -79,10 +80,12 @@ def in_folds(dataset: Dataset, cv: int | str, seed: int) -> tuple[Dataset, int]:
 
 
 def by_fold(block: Block, folds: list[int]) -> Iterator[tuple[int, Block]]:
-    """Copy out the rows of each fold that has any."""
-    for fold in folds:
-        if len(picks := np.flatnonzero(block.groups == fold)):
-            yield fold, block.take(picks)
+    """Copy out the rows of each fold, a cache's worth at a time."""
+    for piece in block.pieces(_PIECE_ENTRIES * block.rows.count // (block.rows.entries + 1) + 4096):
+        piece = piece.in_row_order()  # columns are slow to pick from
+        for fold in folds:
+            if len(picks := np.flatnonzero(piece.groups == fold)):
+                yield fold, piece.take(picks)
 
 
 class AllBut(NamedTuple):

@@ -147,3 +147,8 @@ def decoded_bytes(array: pa.Array) -> int:
 def side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
     """Make one struct of some columns, without a copy."""
     return pa.StructArray.from_arrays(columns, [str(k) for k in range(len(columns))])
+
+
+def recycled(count: int, dtype: str) -> ndarray:
+    """Like `np.empty`. Arrow reuses what the last batch freed, where NumPy would fault in pages."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)

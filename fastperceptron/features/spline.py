@@ -174,7 +174,7 @@ class Spline(Term):
             values = np.where(nulls, self.median, values)
             own_nulls = nulls if self.null_share else own_nulls
         room = 2 * len(values) + 1
-        out: Any = Sparse(np.empty(len(values) + 1, "u4"), np.empty(room, "u4"), np.empty(room))
+        out: Any = Sparse(*map(arrays.recycled, (len(values) + 1, room, room), ("u4", "u4", "f8")))
         place_on_knots(
             frozen(values), own_nulls, frozen(self.knots), self.anchor, np.empty(SCRATCH), out
         )

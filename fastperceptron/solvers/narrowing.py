@@ -13,7 +13,7 @@ from .driver import Pass, Solver, reports_of
 from .state import State
 
 _LEAST_SPARSE_COLUMNS = 512  # fewer cost a solver too little to be worth a copy
-_MOST_ENTRIES = 2**22  # in the copy
+_MOST_ENTRIES = 2**22  # in the copy, unless there is room for more
 _MOST_ENTRIES_A_COLUMN = 8  # past this, the passes outweigh the work on the weights
 
 
@@ -44,7 +44,7 @@ def narrowed(dataset: Dataset, block: Block, kept: ndarray) -> tuple[Dataset, nd
 
 
 def may_pay(dataset: Dataset) -> bool:
-    most = min(_MOST_ENTRIES, _MOST_ENTRIES_A_COLUMN * dataset.width)
+    most = min(max(_MOST_ENTRIES, dataset.room // 2), _MOST_ENTRIES_A_COLUMN * dataset.width)
     is_wide = dataset.width - dataset.n_dense >= _LEAST_SPARSE_COLUMNS
     return is_wide and dataset.n_rows * (dataset.row_entries + 2) <= most
 

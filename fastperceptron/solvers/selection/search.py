@@ -42,7 +42,7 @@ def _variances(validator: Validator) -> ndarray:
 
 
 def _first_strengths(plan: Plan, validator: Validator) -> list[float]:
-    """Start with models that are nearly empty, which are the quickest to fit."""
+    """Start with strong penalties, which are the quickest to fit."""
     dataset, objective = validator.dataset, plan.objective
     # A penalty of the rows' mean ‖x‖² suits scores that vary by about 1.
     terms = dataset.encoder.schema.terms
@@ -53,7 +53,7 @@ def _first_strengths(plan: Plan, validator: Validator) -> list[float]:
         and (empty := _emptying_strength(plan, validator)) > typical / 100 * objective.l2
     ):
         return [_rounded(empty * 10 ** (k / 2)) for k in range(3)]
-    return [_rounded(typical * 10.0**k) for k in range(-1, 2)]
+    return [_rounded(typical * 10.0**k) for k in range(3)]
 
 
 def _emptying_strength(plan: Plan, validator: Validator) -> float:

@@ -13,7 +13,6 @@ from ...data.block import Block, join_blocks
 from ...data.dataset import Dataset, copied
 from ...data.folds import AllBut, by_fold, in_folds
 from ...data.moments import Moments, number_moments
-from ...data.rows import Rows
 from ...errors import DataError, NonFiniteError
 from ...features import class_weights
 from ...features.labels import Tally
@@ -91,10 +90,9 @@ def _parts(
     count: int,
     block: Block,
 ) -> Totals:
-    if not n_numeric:  # so the rows need no copy
-        block = block._replace(rows=Rows(None, None, block.rows.count, 0))
     found = Totals()
-    for fold, own in by_fold(block, list(range(count))):
+    for fold in range(count):
+        own = block._replace(weights=block.full_weights() * (block.groups == fold))
         found[fold] = _Part(
             Tally.of(classes, own.targets, own.weights), number_moments(n_numeric, plain(own))
         )
@@ -107,7 +105,7 @@ def _held_out(
     """Return each fold's summed loss under its `count` stacked models, and then its weight."""
     found = Totals()
     for fold, own in by_fold(block, list(models)):
-        (weights, is_known), found[fold] = models[fold], np.zeros(count + 1)
+        weights, is_known = models[fold]
         for piece in score_pieces(own, 4 * len(weights)):
             row_weights = piece.full_weights()
             if not is_known.all():  # a class that the model never met would only add noise
@@ -116,7 +114,7 @@ def _held_out(
             losses[-1] = 1.0
             for k, scores in enumerate(np.split(piece.rows.scores(weights), count)):
                 differentiate_scores(loss, piece.targets, scores, losses[k], unused[k])
-            found[fold] += np.einsum("ki,i->k", losses, row_weights)
+            found += Totals({fold: np.einsum("ki,i->k", losses, row_weights)})
     return found
 
 
