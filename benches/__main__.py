@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from . import baseline, hard, report
-from .contest import ROOT, SCALES
+from .contest import NEED_DATA, ROOT, SETS
 
 RESULTS = ROOT / ".benchmarks"
 
@@ -31,10 +31,16 @@ def run(chosen, output, *options):
         sys.exit(status)
 
 
-def write_docs(chosen, text):
+def write_docs(found, environment):
+    """The table keeps the cases that the page names already. The chart has them all."""
     page = ROOT / "docs" / "performance.md"
-    pattern = re.compile(rf"(?<=<!-- {chosen} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(pattern.sub(lambda _: text + "\n", page.read_text(), count=1))
+    before, old, after = re.split(
+        r"(?<=<!-- page -->\n)(.*?)(?=<!-- end -->)", page.read_text(), flags=re.S
+    )
+    firsts = {ratio.case: ratio for ratio in sorted(found, key=lambda ratio: ratio.peer["target"])}
+    shown = [firsts[name] for name in re.findall(r"^\| (.+?) \|", old, re.M) if name in firsts]
+    page.write_text(f"{before}{report.table(shown, True)}\n\n{environment}\n{after}")
+    report.chart(found, page.with_suffix(".png"))
 
 
 def folder_name(text):
@@ -47,7 +53,7 @@ def main():
     parser = argparse.ArgumentParser(
         prog="python -m benches", description=__doc__, allow_abbrev=False
     )
-    parser.add_argument("set", nargs="?", choices=list(SCALES), default="quick")
+    parser.add_argument("set", nargs="?", choices=SETS, default="quick")
     parser.add_argument(
         "--save",
         metavar="NAME",
@@ -63,7 +69,7 @@ def main():
     parser.add_argument("--data", metavar="FOLDER", help="the public files, for the real set")
     parser.add_argument("--tolerance", type=float, default=1.25, help="the slowdown that fails")
     parser.add_argument(
-        "--docs", action="store_true", help="rewrite this set's part of docs/performance.md"
+        "--docs", action="store_true", help="with the page set, rewrite docs/performance.md"
     )
     parser.add_argument(
         "--again", action="store_true", help="report the last run of this set again"
@@ -71,7 +77,7 @@ def main():
     args, pytest_options = parser.parse_known_args()
     if args.data:
         os.environ[hard.FOLDER] = os.path.abspath(args.data)
-    elif args.set in ("real", "pairs") and not args.again:
+    elif args.set in NEED_DATA and not args.again:
         parser.error("this set needs --data; docs/performance.md lists its files")
     RESULTS.mkdir(exist_ok=True)
     if args.save:
@@ -81,15 +87,11 @@ def main():
     output = RESULTS / f"last-{args.set}.json"
     if not args.again:
         run(args.set, output, *pytest_options)
-    found = list(report.ratios(report.read(output)))
-    text = report.sweep_summary(found) if args.set == "sweep" else report.table(found, args.set)
-    if args.set == "sweep":
-        print(report.table(sorted(found, key=lambda ratio: -ratio.value), args.set))
-    print(f"\n{report.environment(output)}\n\n{text}\n")
-    if args.docs:
-        write_docs(args.set, f"{report.environment(output)}\n\n{text}")
-        if args.set == "full":
-            report.chart(found, ROOT / "docs" / "performance.png")
+    found, environment = list(report.ratios(output)), report.environment(output)
+    # Targets are set at full size.
+    print(f"\n{environment}\n\n{report.table(found, args.set != 'quick')}\n")
+    if args.docs and args.set == "page":
+        write_docs(found, environment)
 
 
 if __name__ == "__main__":

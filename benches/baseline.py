@@ -17,7 +17,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from .contest import ROOT, SCALES
+from .contest import QUICK_SCALE, ROOT
 
 _TURN_SECONDS = 0.02
 _CASE_SECONDS = 1.2
@@ -47,7 +47,7 @@ def _serve():
             if name := line.strip():
                 cleanup.close()
                 case, folder = cases[name], cleanup.enter_context(tempfile.TemporaryDirectory())
-                data = case.data(SCALES["quick"], Path(folder))
+                data = case.data(QUICK_SCALE, Path(folder))
                 call = partial(case.ours, data)
                 call()
                 count = int(_TURN_SECONDS / timeit.timeit(call, number=1)) + 1

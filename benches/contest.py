@@ -6,17 +6,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 OURS = "fastperceptron"
-LIMIT = "reading alone"  # the contender that shows what memory or the decoder can deliver
-SCALES = {
-    "full": 1.0,
-    "quick": 0.1,
-    "sweep": 1.0,
-    "wide": 1.0,
-    "real": 1.0,
-    "pairs": 1.0,
-    "long": 1.0,
-}
-UNTIMED_SCALE = 0.01
+SETS = "quick", "full", "real", "page", "wide", "writers", "long", "pairs"
+QUICK_TOO, REAL = ("full", "quick"), ("real",)
+NEED_DATA = "real", "page", "pairs"
+QUICK_SCALE, UNTIMED_SCALE = 0.1, 0.01
 
 
 @dataclass
@@ -25,10 +18,16 @@ class Peer:
     loosest first, whose result is good enough."""
 
     run: Callable
+    target: float  # peer's time / ours. Of the peers with one target, the fastest is reported
     settings: tuple = ()
     needs: str | None = None  # a module that may not be installed
-    target: float | None = None  # peer's time / ours; the fastest peer with each target is reported
     judged: bool = True  # False: it does other work, and its result has no quality
+    is_limit: bool = False  # no rival, but a floor to stay near
+
+
+def limit(run, factor):
+    """We should take at most `factor` times as long as `run`."""
+    return Peer(run, 1 / factor, judged=False, is_limit=True)
 
 
 @dataclass
@@ -42,9 +41,7 @@ class Case:
     error: Callable
     bound: float
     sets: tuple[str, ...] = ("full",)
-    rounds: int = 5
-    peer_rounds: int = 2
-    any_target: bool = False  # meeting one of its peers' targets is enough
 
-
-QUICK_TOO = ("full", "quick")
+    def is_in(self, chosen):
+        """The page shows the full set and the real one."""
+        return bool({*self.sets} & ({"full", "real"} if chosen == "page" else {chosen}))

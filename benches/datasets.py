@@ -19,6 +19,10 @@ class Data:
     extra: dict = field(default_factory=dict)
 
     @cached_property
+    def shape(self):
+        return self.X.shape
+
+    @cached_property
     def X64(self):
         return self.X.astype(np.float64)
 
@@ -97,20 +101,6 @@ def sparse(n, width, per_row):
 def as_table(data, label=True):
     columns = {f"x{j}": np.ascontiguousarray(column) for j, column in enumerate(data.X.T)}
     return pa.table(columns | ({"label": data.y} if label else {}))
-
-
-def clicks(count):
-    """13 numeric columns with nulls, and 10 text columns of 3 to 1,000 values."""
-    rng, z, columns = np.random.default_rng(9), np.full(count, -1.0), {}
-    for j in range(13):
-        values, absent = rng.standard_normal(count), rng.random(count) < 0.1
-        z += np.where(absent, 0.2, values * rng.normal(0, 0.3))
-        columns[f"n{j}"] = pa.array(values * 10.0 ** (j % 4) + j, mask=absent)
-    for j, size in enumerate([3, 5, 8, 12, 20, 30, 50, 100, 300, 1000]):
-        codes = (size * rng.random(count) ** 2).astype(np.int32)
-        z += rng.normal(0, 0.3, size)[codes]
-        columns[f"t{j}"] = pa.array([f"value-{k}" for k in range(size)]).take(codes)
-    return pa.table(columns | {"label": rng.random(count) < expit(z)})
 
 
 def scores(data, model):

@@ -1,4 +1,4 @@
-"""Measurements that are not ratios: the cost of a cluster's round, and of a very wide file."""
+"""Measurements that are not ratios: a cluster's round, and the memory of wide files and text."""
 
 import tempfile
 from pathlib import Path
@@ -12,7 +12,22 @@ from distributed import Client
 import fastperceptron as fp
 
 from .cases.cluster import start_cluster
-from .cases.processes import fit_file
+from .cases.processes import fit_file, python
+from .cases.terms import short_texts
+
+_TEXT_FITS = {
+    "fastperceptron": """
+import fastperceptron as fp
+model = fp.LogisticPerceptron(text=["text"]).fit(frame[:{}], "label")
+""",
+    "scikit-learn": """
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+frame = frame[:{}]
+X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(frame["text"])
+model = LogisticRegression(solver="newton-cg").fit(X, frame["label"])
+""",
+}
 
 
 def cluster_rounds(folder):
@@ -44,13 +59,24 @@ def wide_files(folder):
     for width in (20, 400):
         columns = {f"x{j}": values for j in range(width)}
         pq.write_table(pa.table(columns | {"label": values > 0}), path)
-        peak = fit_file(path, 'solver="gd", learning_rate=1, max_iter=2, memory_limit="64MB"')[
-            "peak_mb"
-        ]
+        peak = fit_file(
+            path, 'solver="gd", learning_rate=1, max_iter=2, memory_limit="64MB"'
+        ).peak_mb
         print(f"{width} columns: {peak:.0f} MB")
+
+
+def texts(folder):
+    """Peak memory of a process that holds the frame, and of those that also fit it."""
+    data = short_texts(1, folder)
+    data.X.assign(label=data.y).to_parquet(path := folder / "texts.parquet")
+    start = f"import pandas as pd; frame = pd.read_parquet({str(path)!r})"
+    for name, script in _TEXT_FITS.items():
+        peaks = [python(start + script.format(rows)).peak_mb for rows in (200, 200, len(data.y))]
+        print(f"{name}: {peaks[2]:.0f} MB, and {peaks[1]:.0f} MB for a few rows")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         cluster_rounds(Path(scratch))
         wide_files(Path(scratch))
+        texts(Path(scratch))

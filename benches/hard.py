@@ -37,6 +37,12 @@ def banking_embeddings(*_):
     return _with_test(lambda t: (_matrix(t["embedding"]), t["intent"].to_numpy()), "banking77")
 
 
+def banking_text(*_):
+    return _with_test(
+        lambda t: (t.select(["text"]).to_pandas(), t["intent"].to_numpy()), "banking77"
+    )
+
+
 def banking_words(*_):
     words = TfidfVectorizer(ngram_range=(1, 2)).fit(_public("banking77-train")["text"].to_numpy())
 
@@ -110,9 +116,10 @@ def nested(is_numeric):
 def genes(*_):
     """400 rows of 10,000 columns, each correlated with the next, of which 20 matter."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(400, 10_000))
+    X = rng.normal(size=(2400, 10_000))
     X[:, 1:] += 0.6 * X[:, :-1]
-    return Data(X, X[:, :2000:100].sum(axis=1) + rng.logistic(size=400) > 0)
+    y = X[:, :2000:100].sum(axis=1) + rng.logistic(size=len(X)) > 0
+    return Data(X[:400].copy(), y[:400], {"test": Data(X[400:], y[400:])})
 
 
 def noisy_wide(*_):

@@ -44,7 +44,7 @@ def test_history(kind, figure, ax):
 
 def test_coefficients_show_names_as_text(ax):
     model = fp.Perceptron.from_weights([1, -3, 2], 0, feature_names=["a", r"$\broken{$", "c"])
-    assert [bar.get_width() for bar in fp.plot.coefficients(model, top=2, ax=ax).patches] == [2, -3]
+    assert [bar.get_width() for bar in fp.plot.coefficients(model, top=2, ax=ax).patches] == [-3, 2]
 
 
 def test_sigmoid(ax):

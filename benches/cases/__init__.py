@@ -1,6 +1,6 @@
 """Every case, with its target."""
 
-from . import calls, cluster, commands, defaults, epochs, processes, sweep, tables, wide
+from . import calls, cluster, defaults, epochs, processes, selection, tables, terms, wide
 
-MODULES = epochs, defaults, tables, calls, processes, cluster, sweep, commands, wide
+MODULES = epochs, defaults, tables, selection, terms, calls, processes, cluster, wide
 CASES = [case for module in MODULES for case in module.CASES]

@@ -1,12 +1,15 @@
 """Default settings, from a matrix to a finished model."""
 
-from sklearn.linear_model import LogisticRegression
+from functools import partial
+from types import SimpleNamespace
+
+from sklearn.preprocessing import StandardScaler
 
 import fastperceptron as fp
 
 from ..contest import QUICK_TOO, Case, Peer
-from ..datasets import error_rate, excess, linear, logistic, separable, sparse, squared_excess
-from ..peers import logistic_peers, reading_alone, sklearn_fit
+from ..datasets import Data, error_rate, excess, linear, logistic, separable, sparse, squared_excess
+from ..peers import TOLERANCES, fit_logistic, logistic_peers, sklearn_fit
 
 
 def perceptron(name, data, target, verdict, bound, **options):
@@ -15,76 +18,87 @@ def perceptron(name, data, target, verdict, bound, **options):
         assert model.stop_reason_ == verdict
         return model
 
-    # The peer's time is until it stops, however many rows it then gets wrong.
-    peers = sklearn_fit("Perceptron", target, judged=False)
-    return Case(
-        f"Perceptron, {name}", data, ours, peers, error_rate, bound, peer_rounds=1, **options
-    )
+    peers = sklearn_fit("Perceptron", target, judged=False, n_jobs=-1)
+    return Case(f"Perceptron, {name}", data, ours, peers, error_rate, bound, **options)
 
 
 def to_optimum(name, data, peers, **options):
     def ours(data):
         return fp.LogisticPerceptron().fit(data.X, data.y)
 
-    peers = peers | reading_alone()
-    return Case(f"Logistic, {name}", data, ours, peers, excess, 1e-8, peer_rounds=1, **options)
+    return Case(f"Logistic, {name}", data, ours, peers, excess, 1e-8, **options)
 
 
-def _margin(margin, target, **options):
-    data = separable(4_000_000, 32, margin=margin)
-    return perceptron(f"4M × 32, margin {margin}", data, target, "separated", 0, **options)
+def _standardised(data):
+    """Returns the weights for scaled columns, as the peer has them."""
+    model, scaler = (
+        fp.LogisticPerceptron(standardize=True).fit(data.X, data.y),
+        data.extra["scaler"],
+    )
+    intercept = model.intercept_ + model.coef_ @ scaler.mean_
+    return SimpleNamespace(coef_=model.coef_ * scaler.scale_, intercept_=intercept)
 
 
-def _cut_short(solver, steps):
-    """Left to run, these take minutes. Stopped far from the optimum, they give a lower bound."""
+def _badly_scaled(scale, folder):
+    data = logistic(2_000_000, 32, "skewed")(scale, folder)
+    scaler = StandardScaler().fit(data.X64)
+    data.extra.update(scaler=scaler, scaled=Data(scaler.transform(data.X64), data.y))
+    return data
 
-    def run(data):
-        return LogisticRegression(solver=solver, tol=1e-8, max_iter=steps).fit(data.X64, data.y)
 
-    return {f"scikit-learn {solver}, {steps} steps": Peer(run, target=5)}
+def _behind_a_scaler(solver, data, tol):
+    return fit_logistic(StandardScaler().fit_transform(data.X64), data.y, solver=solver, tol=tol)
+
+
+def _newton_cg(data, tol):
+    return fit_logistic(data.X64, data.y, solver="newton-cg", tol=tol)
 
 
 CASES = [
-    _margin(0.05, 20),
-    _margin(0.005, 10, sets=QUICK_TOO),
-    _margin(0.001, 5),
     perceptron(
-        "4M × 32, 10% flipped",
+        "separable", separable(4_000_000, 32, margin=0.005), 10, "separated", 0, sets=QUICK_TOO
+    ),
+    perceptron(
+        "10% flipped",
         separable(4_000_000, 32, noise=0.1),
         20,
         "not_separable",
         0.11,
         sets=QUICK_TOO,
     ),
-    perceptron(
-        "1M × 32, 10 classes", logistic(1_000_000, 32, classes=10), 5, "not_separable", 0.46
+    # A guess is wrong nine times in ten, and the model that made the labels four.
+    perceptron("10 classes", logistic(1_000_000, 32, classes=10), 5, "not_separable", 0.46),
+    to_optimum("32 features", logistic(2_000_000, 32), logistic_peers(15), sets=QUICK_TOO),
+    Case(
+        "Logistic, badly scaled and standardised",
+        _badly_scaled,
+        _standardised,
+        {
+            f"StandardScaler + {solver}": Peer(
+                partial(_behind_a_scaler, solver), 15, TOLERANCES[1:]
+            )
+            for solver in ("lbfgs", "newton-cholesky")
+        },
+        lambda data, model: excess(data.extra["scaled"], model),
+        1e-8,
     ),
-    to_optimum("2M × 32", logistic(2_000_000, 32), logistic_peers(15), sets=QUICK_TOO),
+    to_optimum("0.1% positives, sorted", logistic(2_000_000, 32, "rare"), logistic_peers(10)),
+    to_optimum("256 features", logistic(300_000, 256), logistic_peers(8)),
+    to_optimum("small", logistic(1000, 20), logistic_peers(1, others=False)),
     to_optimum(
-        "2M × 32, badly scaled",
-        logistic(2_000_000, 32, "skewed"),
-        logistic_peers(15, ("newton-cholesky",)),
-    ),
-    to_optimum("2M × 32, separable", separable(2_000_000, 32, margin=0.05), logistic_peers(15)),
-    to_optimum(
-        "2M × 32, 0.1% positives, sorted", logistic(2_000_000, 32, "rare"), logistic_peers(10)
-    ),
-    to_optimum("300,000 × 256", logistic(300_000, 256), logistic_peers(8)),
-    to_optimum(
-        "1M × 32, 10 classes",
+        "10 classes",
         logistic(1_000_000, 32, classes=10),
         logistic_peers(5, ("lbfgs",), others=False),
         sets=QUICK_TOO,
     ),
     to_optimum(
-        "sparse 1M × 2^18",
+        "sparse",
         sparse(1_000_000, 2**18, 40),
-        _cut_short("lbfgs", 100) | _cut_short("liblinear", 3),
-        rounds=2,
+        {"scikit-learn newton-cg": Peer(_newton_cg, 5, (1e-7, 1e-8))},
         sets=("long",),
     ),
     Case(
-        "Regressor, 1M × 32",
+        "Least squares",
         linear(1_000_000, 32),
         lambda data: fp.PerceptronRegressor().fit(data.X, data.y),
         sklearn_fit("LinearRegression", 5),

@@ -4,42 +4,40 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy.special import expit
+from sklearn.linear_model import Perceptron
 
 import fastperceptron as fp
 
 from ..contest import QUICK_TOO, Case, Peer
 from ..datasets import error_rate, excess, logistic, separable, sparse
-from ..peers import reading_alone, sklearn_fit
+from ..peers import sklearn_fit
 
-VALUES = 125_000_000  # 500 MB of float32
-
-
-def _read_three_times(data):
-    words = data.X.view(np.int32)
-    return [words.max() for _ in range(3)]
+VALUES = 128_000_000  # 512 MB of float32
 
 
-def perceptron_epochs(name, data, target, shuffle=False, bound=0.02, **options):
+def gap_to_the_loop(data, model):
+    """In order, the weights must be those of scikit-learn's loop in float64."""
+    if "loop" not in data.extra:
+        data.extra["loop"] = (
+            Perceptron(max_iter=3, tol=None, shuffle=False).fit(data.X64, data.y).coef_
+        )
+    return np.abs(model.coef_ - data.extra["loop"]).max() / np.abs(data.extra["loop"]).max()
+
+
+def three_epochs(X, y, shuffle=False):
+    model = fp.Perceptron(solver="rosenblatt", max_iter=3, shuffle=shuffle).fit(X, y)
+    assert model.n_iter_ == 3 or model.n_updates_ < 10**4, "stopping early would be less work"
+    return model
+
+
+def perceptron_epochs(name, data, target, shuffle=False, bound=None, **options):
+    peers = sklearn_fit("Perceptron", target, bool(bound), max_iter=3, tol=None, shuffle=shuffle)
+    quality = (error_rate, bound) if bound else (gap_to_the_loop, 1e-9)
+
     def ours(data):
-        model = fp.Perceptron(solver="rosenblatt", max_iter=3, shuffle=shuffle).fit(data.X, data.y)
-        assert model.n_iter_ == 3 or len(data.y) < 10**6, "stopping early would be less work"
-        return model
+        return three_epochs(data.X, data.y, shuffle)
 
-    peers = (
-        sklearn_fit("Perceptron", target, max_iter=3, tol=None, shuffle=shuffle) if target else {}
-    )
-    if not shuffle and "features" in name:
-        peers["one core reading the data"] = Peer(_read_three_times, target=0.75, judged=False)
-    return Case(
-        f"3 perceptron epochs, {name}",
-        data,
-        ours,
-        peers,
-        error_rate,
-        bound,
-        any_target=True,
-        **options,
-    )
+    return Case(f"3 perceptron epochs, {name}", data, ours, peers, *quality, **options)
 
 
 def sgd_epochs(name, target, shuffle, **options):
@@ -51,9 +49,12 @@ def sgd_epochs(name, target, shuffle, **options):
 
     same = {"loss": "log_loss", "penalty": None, "learning_rate": "constant", "eta0": 1e-3}
     peers = sklearn_fit("SGDClassifier", target, max_iter=3, tol=None, shuffle=shuffle, **same)
-    return Case(
-        f"3 SGD epochs, {name}", logistic(VALUES // 32, 32), ours, peers, excess, 0.02, **options
-    )
+    return Case(f"3 SGD epochs, {name}", NOISY, ours, peers, excess, 0.02, **options)
+
+
+def _full_batch(data):
+    model = fp.LogisticPerceptron(solver="gd", learning_rate=1, max_iter=20, tol=None)
+    return model.fit(data.X, data.y)
 
 
 def _numpy_steps(data):
@@ -65,45 +66,34 @@ def _numpy_steps(data):
     return SimpleNamespace(coef_=w, intercept_=b)
 
 
-def sigmoid(dtype, **options):
-    return Case(
-        f"sigmoid, 100,000 {dtype}",
-        lambda *_: np.random.default_rng(0).normal(0, 5, 100_000).astype(dtype),
-        fp.sigmoid,
-        {"scipy.special.expit": Peer(expit, target=4)},
-        lambda z, p: np.abs(p / expit(z.astype(np.longdouble)) - 1).max() / np.finfo(dtype).eps,
-        4,
-        rounds=300,
-        peer_rounds=300,
-        **options,
-    )
-
-
+NARROW, NOISY = separable(VALUES // 32, 32, margin=0), logistic(VALUES // 32, 32)
 SPARSE = sparse(1_000_000, 2**18, 40)
 CASES = [
     perceptron_epochs("2 features", separable(VALUES // 2, 2, margin=0), 15),
-    perceptron_epochs("32 features", separable(VALUES // 32, 32, margin=0), 8, sets=QUICK_TOO),
-    perceptron_epochs("256 features", separable(VALUES // 256, 256, margin=0), 4.5, bound=0.1),
-    perceptron_epochs(
-        "32 features, float64", separable(VALUES // 64, 32, margin=0, dtype="f8"), None
-    ),
-    perceptron_epochs("20% flipped", separable(VALUES // 32, 32, noise=0.2), 3, bound=0.6),
-    perceptron_epochs("shuffled", separable(VALUES // 32, 32, margin=0), 15, True, sets=QUICK_TOO),
-    perceptron_epochs("sparse", SPARSE, 2, bound=0.4, sets=QUICK_TOO),
-    perceptron_epochs("sparse, shuffled", SPARSE, 5, True, bound=0.4),
+    perceptron_epochs("32 features", NARROW, 8, sets=QUICK_TOO),
+    perceptron_epochs("shuffled", NARROW, 15, True, 0.02, sets=QUICK_TOO),
+    perceptron_epochs("256 features", separable(VALUES // 256, 256, margin=0), 4.5),
+    perceptron_epochs("20% flipped", separable(VALUES // 32, 32, noise=0.2), 3),
+    perceptron_epochs("sparse", SPARSE, 2, bound=0.3, sets=QUICK_TOO),
+    perceptron_epochs("sparse, shuffled", SPARSE, 5, True, bound=0.3),
     sgd_epochs("in order", 4, shuffle=False, sets=QUICK_TOO),
     sgd_epochs("shuffled", 10, shuffle=True),
     Case(
         "20 full-batch steps",
-        logistic(VALUES // 32, 32),
-        lambda data: fp.LogisticPerceptron(solver="gd", learning_rate=1, max_iter=20, tol=None).fit(
-            data.X, data.y
-        ),
-        {"NumPy with BLAS, float32": Peer(_numpy_steps, target=2.5)} | reading_alone(),
+        NOISY,
+        _full_batch,
+        {"NumPy with BLAS, float32": Peer(_numpy_steps, 2.5)},
         excess,
         0.02,
         QUICK_TOO,
     ),
-    sigmoid("float64", sets=QUICK_TOO),
-    sigmoid("float32"),
+    Case(
+        "sigmoid",
+        lambda *_: np.random.default_rng(0).normal(0, 5, 100_000),
+        fp.sigmoid,
+        {"scipy.special.expit": Peer(expit, 4)},
+        lambda z, p: np.abs(p / expit(z.astype(np.longdouble)) - 1).max() / np.finfo(float).eps,
+        4,
+        QUICK_TOO,
+    ),
 ]

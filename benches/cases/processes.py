@@ -5,134 +5,106 @@ import os
 import subprocess
 import sys
 import tempfile
+from types import SimpleNamespace
 
-import pyarrow.parquet as pq
+import numpy as np
 
 import fastperceptron as fp
 
-from ..contest import QUICK_TOO, Case, Peer
-from ..datasets import clicks, rows
+from ..contest import QUICK_TOO, Case, Peer, limit
+from ..datasets import Data, error_rate, excess, logistic, rows
 
 _REPORT = """
 import json, re
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-print(json.dumps({"error": float(error), "peak_mb": peak / 1e6}))
+weights = {"coef_": model.coef_[:, :1000].tolist(), "intercept_": model.intercept_.tolist()}
+print(json.dumps({"peak_mb": peak / 1e6, **weights}))
 """
 _SMALL_FIT = """
 import numpy as np
-from {module} import {name}
-X = np.random.default_rng(0).normal(size=(1000, 10))
-y = X[:, 0] > 0
-error = np.mean({name}().fit(X, y).predict(X) != y)
+from {} import {} as Model
+data = np.load({!r})
+model = Model().fit(data["X"], data["y"])
+model.predict(data["X"])
 """
-_OURS_SMALL = _SMALL_FIT.format(module="fastperceptron", name="LogisticPerceptron")
-_PEER_SMALL = _SMALL_FIT.format(module="sklearn.linear_model", name="LogisticRegression")
-_OURS_FILE = """
+_FILE_FIT = """
 import fastperceptron as fp
-model = fp.LogisticPerceptron({params}).fit({path!r}, "label")
-error = model.history_["loss"][-1].as_py()
-"""
-_PEER_TABLE = """
-import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-frame = pd.read_parquet({path!r})
-y = frame.pop("label")
-numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
-steps = [("n", numbers, frame.columns[:13]), ("t", OneHotEncoder(), frame.columns[13:])]
-X = ColumnTransformer(steps).fit_transform(frame)
-model = LogisticRegression(max_iter=1000).fit(X, y)
-error = log_loss(y[:100_000], model.predict_proba(X[:100_000]))
+model = fp.LogisticPerceptron({}).fit({!r}, "label")
 """
 
 
 def python(script, **variables):
+    """Run a script that makes a `model`. Returns its weights, and the peak memory."""
     command = [sys.executable, "-c", script + _REPORT]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return SimpleNamespace(**{name: np.array(own) for name, own in json.loads(done.stdout).items()})
 
 
 def fit_file(path, params=""):
-    return python(_OURS_FILE.format(params=params, path=str(path)))
+    return python(_FILE_FIT.format(params, str(path)))
 
 
-def _first_time_ever(_):
+def _small(scale, folder):
+    data = logistic(1000, 10, dtype=np.float64)(scale, folder)
+    np.savez(path := str(folder / "data.npz"), X=data.X, y=data.y)
+    data.extra["ours"] = _SMALL_FIT.format("fastperceptron", "LogisticPerceptron", path)
+    data.extra["peer"] = _SMALL_FIT.format("sklearn.linear_model", "LogisticRegression", path)
+    return data
+
+
+def _first_time_ever(data):
     with tempfile.TemporaryDirectory() as empty:
-        return python(_OURS_SMALL, NUMBA_CACHE_DIR=empty)
+        return python(data.extra["ours"], NUMBA_CACHE_DIR=empty)
 
 
-def _error(_, result):
-    return result["error"]
-
-
-def start_up(name, ours, target, **options):
-    peers = {"scikit-learn": Peer(lambda _: python(_PEER_SMALL), target=target)}
-    return Case(
-        f"New process, {name}",
-        lambda *_: None,
-        ours,
-        peers,
-        _error,
-        0.02,
-        rounds=3,
-        peer_rounds=3,
-        **options,
-    )
-
-
-def _clicks_file(scale, folder):
-    pq.write_table(clicks(rows(5_000_000, scale)), folder / "clicks.parquet")
-    return str(folder / "clicks.parquet")
+def _sklearn_process(data):
+    return python(data.extra["peer"])
 
 
 def _five_gigabytes(scale, folder):
-    paths = {"all": str(folder / "all.parquet"), "tenth": str(folder / "tenth.parquet")}
+    paths = {"all": folder / "all.parquet", "tenth": folder / "tenth.parquet"}
     for path, count in zip(paths.values(), (40_000_000, 4_000_000), strict=True):
         fp.write_separable(path, rows(count, scale), 32, noise=0.1)
-    return paths
+    data = Data(*fp.make_separable(100_000, 32, noise=0.1), paths)  # the first rows of both
+    data.shape = rows(40_000_000, scale), 32
+    return data
 
 
 def bounded(name, params):
     def fit(path):
         result = fit_file(path, f'memory_limit="256MB", {params}')
-        assert result["peak_mb"] < 256 + 350
+        assert result.peak_mb < 256 + 350
         return result
 
-    peers = {"a tenth of the rows": Peer(lambda paths: fit(paths["tenth"]), target=1 / 11)}
     return Case(
-        f"5 GB under a 256 MB limit, {name}",
+        f"5 GB in 256 MB, {name}",
         _five_gigabytes,
-        lambda paths: fit(paths["all"]),
-        peers,
-        _error,
-        0.5,
-        rounds=1,
-        sets=("long",),
+        lambda data: fit(data.extra["all"]),
+        {"a tenth of the rows": limit(lambda data: fit(data.extra["tenth"]), 11)},
+        error_rate,
+        0.11,
+        ("long",),
     )
 
 
 CASES = [
-    start_up("warm kernel cache", lambda _: python(_OURS_SMALL), 1, sets=QUICK_TOO),
-    start_up("first time ever", _first_time_ever, 1 / 6),
     Case(
-        "5M rows with nulls and text, Parquet to model",
-        _clicks_file,
-        fit_file,
-        {
-            "pandas + ColumnTransformer": Peer(
-                lambda path: python(_PEER_TABLE.format(path=path)), target=10
-            )
-        },
-        _error,
-        0.56,
-        rounds=2,
-        peer_rounds=1,
-        sets=("long",),
+        "New process, with kernels cached",
+        _small,
+        lambda data: python(data.extra["ours"]),
+        {"scikit-learn": Peer(_sklearn_process, 1)},
+        excess,
+        1e-6,
+        QUICK_TOO,
+    ),
+    Case(
+        "New process, the first time ever",
+        _small,
+        _first_time_ever,
+        {"a process with scikit-learn": limit(_sklearn_process, 6)},
+        excess,
+        1e-6,
     ),
     bounded("defaults", ""),
     bounded("one shuffled SGD pass", 'solver="sgd", max_iter=1'),

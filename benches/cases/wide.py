@@ -10,15 +10,15 @@ from scipy.special import logsumexp, softmax
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder
-from threadpoolctl import ThreadpoolController
 
 import fastperceptron as fp
 
 from .. import hard
-from ..contest import Case, Peer
+from ..contest import REAL, Case, Peer
 from ..datasets import Data, error_rate, scores
+from ..peers import fit_logistic
 
-REAL, MADE = ("real",), ("wide",)
+MADE = ("wide",)
 _HIGHS_SECONDS = 40
 
 
@@ -53,29 +53,23 @@ def _excess(C, l1=0):
 
 
 def _sklearn(solver, C, **params):
-    def run(data, tol=1e-4):
-        # SciPy's own BLAS threads would fight NumPy's.
-        blas = ThreadpoolController()
-        own = [pool["filepath"] for pool in blas.info() if "scipy.libs" in pool["filepath"]]
-        with blas.select(filepath=own).limit(limits=1):
-            settings = {"C": C, "solver": solver, "tol": tol, "max_iter": 3000} | params
-            return linear_model.LogisticRegression(**settings).fit(data.X64, data.y)
-
-    return run
+    return lambda data, tol=1e-4: fit_logistic(
+        data.X64, data.y, C=C, solver=solver, tol=tol, **params
+    )
 
 
 def logistic(name, data, sets, peers, C=1.0, l1=0):
     def ours(data):
         return fp.LogisticPerceptron(C=C, l1_ratio=l1).fit(data.X, data.y)
 
-    return Case(f"Logistic, {name}", data, ours, peers, _excess(C, l1), 1e-8, sets, 2, 1)
+    return Case(f"Logistic, {name}", data, ours, peers, _excess(C, l1), 1e-8, sets)
 
 
 def _smooth(solver, tolerances, target, C=1.0, default=False):
-    peers = {f"scikit-learn {solver}": Peer(_sklearn(solver, C), tolerances, target=target)}
+    peers = {f"scikit-learn {solver}": Peer(_sklearn(solver, C), target, tolerances)}
     if default:
         stops_short = _sklearn("lbfgs", C, max_iter=100)
-        peers["scikit-learn's default, until it stops"] = Peer(stops_short, target=1, judged=False)
+        peers["its defaults, which stop short"] = Peer(stops_short, target=1, judged=False)
     return peers
 
 
@@ -88,12 +82,13 @@ def _lasso(C):
 
     liblinear = _sklearn("liblinear", C, l1_ratio=1, intercept_scaling=1e4, max_iter=100)
     return {
-        "LIBLINEAR": Peer(liblinear, (1e-5, 1e-6, 1e-7), target=2),
-        "skglm": Peer(skglm, (1e-5, 1e-6, 1e-7, 1e-8, 1e-9), "skglm", 2),
+        "LIBLINEAR": Peer(liblinear, 2, (1e-5, 1e-6, 1e-7)),
+        "skglm": Peer(skglm, 2, (1e-5, 1e-6, 1e-7, 1e-8, 1e-9), "skglm"),
     }
 
 
-def _encoded(frame):
+def _encoded(frame, crosses):
+    frame = frame.assign(**{f"{a} × {b}": frame[a] + "\0" + frame[b] for a, b in crosses})
     text = list(frame.select_dtypes(exclude="number"))
     encoder = make_column_transformer(
         (OneHotEncoder(), text), remainder="passthrough", sparse_threshold=1
@@ -101,25 +96,25 @@ def _encoded(frame):
     return encoder.fit_transform(frame)
 
 
-def from_frame(name, make, sets, is_numeric):
+def from_frame(name, make, sets, is_numeric, crosses=()):
     """Both sides get standardised numbers, which the peer's solvers need."""
 
     def data(*args):
         made = make(*args)
         numbers = list(made.X.select_dtypes("number"))
         made.X[numbers] = (made.X[numbers] - made.X[numbers].mean()) / made.X[numbers].std()
-        made.extra["encoded"] = Data(_encoded(made.X), made.y)
+        made.extra["encoded"] = Data(_encoded(made.X, crosses), made.y)
         return made
 
     def ours(data):
-        model = (fp.PerceptronRegressor if is_numeric else fp.LogisticPerceptron)().fit(
-            data.X, data.y
-        )
+        model = (fp.PerceptronRegressor if is_numeric else fp.LogisticPerceptron)(
+            crosses=crosses
+        ).fit(data.X, data.y)
         count = len(data.X.select_dtypes("number").columns)  # which come last for the peer
         return SimpleNamespace(coef_=np.roll(model.coef_, -count, -1), intercept_=model.intercept_)
 
     def peer(data, tol):
-        encoded = Data(_encoded(data.X), data.y)
+        encoded = Data(_encoded(data.X, crosses), data.y)
         if is_numeric:
             return linear_model.LinearRegression(tol=tol).fit(encoded.X, encoded.y)
         return _sklearn("newton-cg", 1.0)(encoded, tol)
@@ -139,9 +134,13 @@ def from_frame(name, make, sets, is_numeric):
             else _excess(1.0)(data.extra["encoded"], model)
         )
 
-    peers = {"OneHotEncoder + scikit-learn": Peer(peer, (1e-7, 1e-8), target=10)}
+    peers = {
+        f"OneHotEncoder + {'LinearRegression' if is_numeric else 'newton-cg'}": Peer(
+            peer, 10, (1e-7, 1e-8)
+        )
+    }
     kind = "Least squares" if is_numeric else "Logistic"
-    return Case(f"{kind}, {name}", data, ours, peers, error, 1e-8, sets, 2, 1)
+    return Case(f"{kind}, {name}", data, ours, peers, error, 1e-8, sets)
 
 
 def probabilities(name, make, sets):
@@ -166,8 +165,6 @@ def probabilities(name, make, sets):
         error,
         1e-12,
         sets,
-        5,
-        5,
     )
 
 
@@ -178,13 +175,13 @@ def perceptron(name, data, sets, target, accuracy):
         return model
 
     def peer(data):
-        return linear_model.Perceptron(n_jobs=2).fit(data.X, data.y)
+        return linear_model.Perceptron(n_jobs=-1).fit(data.X, data.y)
 
     def held_out_error(data, model):
         return error_rate(data.extra["test"], model)
 
-    peers = {"scikit-learn Perceptron": Peer(peer, target=target)}
-    return Case(f"Perceptron, {name}", data, ours, peers, held_out_error, 1 - accuracy, sets, 2, 1)
+    peers = {"scikit-learn Perceptron, until it stops": Peer(peer, target=target)}
+    return Case(f"Perceptron, {name}", data, ours, peers, held_out_error, 1 - accuracy, sets)
 
 
 def _highs(X, y):
@@ -213,7 +210,7 @@ def verdicts(name, data, sets, inseparable):
         return sum(verdict != (pair not in inseparable) for pair, verdict in found.items())
 
     peers = {"HiGHS": Peer(each_pair(_highs), target=10)}
-    return Case(f"Verdicts, {name}", data, each_pair(_is_separable), peers, wrong, 0, sets, 1, 1)
+    return Case(f"Verdicts, {name}", data, each_pair(_is_separable), peers, wrong, 0, sets)
 
 
 def _text_cases(name, words, two_classes, sets, accuracy):
@@ -249,6 +246,6 @@ CASES = [
     *_text_cases("Zipf words", hard.words, hard.two_classes(hard.words), MADE, 0.85),
     from_frame("nested categories", hard.nested(False), MADE, False),
     from_frame("nested categories", hard.nested(True), MADE, True),
-    logistic("400 × 10,000, L1", hard.genes, MADE + REAL, _lasso(1), 1, 1),
-    verdicts("6,000 × 700, 10% flipped", hard.noisy_wide, MADE + REAL, [(False, True)]),
+    logistic("wide and dense, L1", hard.genes, (*MADE, "full"), _lasso(1), 1, 1),
+    verdicts("700 features, 10% flipped", hard.noisy_wide, MADE, [(False, True)]),
 ]

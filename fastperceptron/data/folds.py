@@ -1,12 +1,13 @@
 """Dividing the rows into folds, for cross-validation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
+from ..errors import ParameterError
 from ..kernels.hashing import deal_rows
 from .block import Block
 from .dataset import Dataset
@@ -62,12 +63,37 @@ class _FewGroups(NamedTuple):
         return block._replace(groups=folds.astype(np.uint8))
 
 
-def in_folds(dataset: Dataset, cv: int | str, seed: int) -> tuple[Dataset, int]:
+class _Splits(NamedTuple):
+    folds: ndarray  # of each row
+    n_folds: int
+
+    @classmethod
+    def of(cls, splits: Sequence[Any], n_rows: int) -> "_Splits":
+        folds = np.full(n_rows, len(splits), np.uint8)
+        for fold, (training, test) in enumerate(splits):
+            is_whole = np.array_equal(np.sort(np.append(training, test)), np.arange(n_rows))
+            if not is_whole or (folds[test] < fold).any():
+                raise ParameterError(
+                    f"in cv, split {fold} must train on all of the {n_rows} rows that it does not "
+                    "test, and test none that another does"
+                )
+            folds[test] = fold
+        if folds.max() == len(splits):
+            raise ParameterError(f"in cv, no split tests row {folds.argmax()}")
+        return cls(folds, len(splits))
+
+    def mask(self, block: Block) -> Block:
+        return block._replace(groups=self.folds[block.first_row :][: block.rows.count])
+
+
+def in_folds(dataset: Dataset, cv: Any, seed: int) -> tuple[Dataset, int]:
     """Return the data with each row's fold for its group, and the number of folds."""
-    dealer: _ByClass | _FewGroups
+    dealer: _ByClass | _FewGroups | _Splits
     n_classes = len(dataset.tally.classes)
     if isinstance(cv, str):
         dealer = dataset.map(_FewGroups.of)
+    elif hasattr(cv, "__len__"):
+        dealer = _Splits.of(cv, dataset.n_rows)
     elif dataset.block:
         dealer = _ByClass(int(cv), seed % 2**63, {0: np.zeros(n_classes, np.int64)})
     else:

@@ -47,6 +47,10 @@ def _size_if_reusable(batch: Batch) -> float:
     return size if 8 * copied <= size else math.inf
 
 
+def _count(item: Batch | Block) -> int:
+    return item.rows.count if isinstance(item, Block) else item.data.num_rows
+
+
 class Reader:
     """The executor that uses this process's threads. It serves one encoder."""
 
@@ -85,7 +89,11 @@ class Reader:
             pa.default_memory_pool().release_unused()
 
     def _keeping(
-        self, items: Iterator[Any], size_of: Callable[[Any], float], store: dict[int, Any], key: int
+        self,
+        items: Iterator[Any],
+        size_of: Callable[[Any], float],
+        store: dict[int, Any],
+        partition: Partition,
     ) -> Iterator[Any]:
         """Pass the items on, and store them all if they all fit."""
         resources = self.source.resources
@@ -93,14 +101,19 @@ class Reader:
         claimed = 0.0
         try:
             for item in items:
-                if kept is not None and resources.claim(size := size_of(item)):
+                size = 0.0 if kept is None else size_of(item)
+                # Holding the start of what can never fit would only raise the peak.
+                is_hopeless = kept == [] and size * partition.n_rows > resources.capacity * _count(
+                    item
+                )
+                if kept is not None and not is_hopeless and resources.claim(size):
                     kept.append(item)
                     claimed += size
                 else:
                     kept = None
                 yield item
             if kept is not None:
-                store[key], claimed = (kept, claimed), 0
+                store[partition.first_row], claimed = (kept, claimed), 0
         finally:
             resources.release(claimed)
 
@@ -114,9 +127,7 @@ class Reader:
             if partition.first_row in self._batches:
                 batches = self._batches[partition.first_row][0]
             elif reads_all:
-                batches = self._keeping(
-                    batches, _size_if_reusable, self._batches, partition.first_row
-                )
+                batches = self._keeping(batches, _size_if_reusable, self._batches, partition)
             for batch in batches:
                 try:
                     yield request.look(batch, source)
@@ -158,7 +169,7 @@ class Reader:
         if not (keeps and self.source.is_worth_keeping):
             return blocks
         size_of = operator.attrgetter("own_bytes")
-        return self._keeping(blocks, size_of, self._blocks, partition.first_row)
+        return self._keeping(blocks, size_of, self._blocks, partition)
 
     def fold(self, encoder: Encoder, task: Callable[[Block], Result]) -> Result:
         def results(partition: Partition) -> Iterator[Result]:

@@ -56,7 +56,7 @@ class GradientModel(Estimator):
 
     C: float | Sequence[float] | str | None = None
     l1_ratio: float = 0.0
-    cv: int | str = 5
+    cv: Any = 5
     standardize: bool | str = "auto"
     covariance: str | None = None
     batch_size: int = 1

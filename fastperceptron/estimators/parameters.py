@@ -64,6 +64,8 @@ def _are_strengths(value: Any) -> bool:
 
 
 def _is_cv(value: Any) -> bool:
+    if _is_list(value):
+        return _are_pairs(value) and 2 <= len(value) <= MAX_FOLDS
     return bool(value) if isinstance(value, str) else _is_whole(value) and 2 <= value <= MAX_FOLDS
 
 
@@ -91,7 +93,10 @@ _RULES: dict[str, Rule] = {
     "class_weight": _or((_is_class_weight, "a dict of weights from 0"), "balanced", None),
     "n_jobs": _or((lambda v: _is_whole(v) and v != 0, "a whole number other than 0"), None),
     "C": _or((_are_strengths, "a positive number, inf, a list of such"), "auto", None),
-    "cv": (_is_cv, f"a number of folds from 2 to {MAX_FOLDS}, or a column's name"),
+    "cv": (
+        _is_cv,
+        f"a number of folds from 2 to {MAX_FOLDS}, a column's name, or a list of splits",
+    ),
     "standardize": _or(_FLAG, "auto"),
     "covariance": (
         lambda v: v is None or _one_of("classic", "robust")[0](v),
@@ -180,7 +185,7 @@ class Parameters:
         for name, value in self._changed_params().items():
             rule = _one_of(*self._solvers) if name == "solver" else _RULES.get(name)
             if rule and not rule[0](value):
-                raise ParameterError(f"{name} must be {rule[1]}: {value!r}")
+                raise ParameterError(f"{name} must be {rule[1]}: {value!r:.200}")
         if client is not None and self.solver in ("rosenblatt", "sgd"):
             raise ParameterError(
                 f"solver={self.solver!r} is sequential: each step needs the one before, so it "

@@ -1,6 +1,6 @@
 """From the parameters of the penalty to an objective: choosing C, and standardising."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Penalty(NamedTuple):
     strengths: float | list[float] | None  # C. None: search for it
     l1_ratio: float
     standardizes: bool
-    cv: int | str
+    cv: Any
     tol: float | None  # of the folds' models
     covariance: str | None
 

@@ -96,13 +96,14 @@ def _knots(values: ndarray, rows: ndarray, is_stream: bool) -> ndarray:
     if len(values) <= count:
         return values if len(values) > 1 else np.append(values, values + max(abs(values[0]), 1.0))
     # A value that many rows share would take many knots, and needs one.
+    commonest = values[[rows.argmax()] if rows.max() * count > rows.sum() else []]
     for _ in range(8):
-        rows = np.minimum(rows, rows.sum() * 2 / count)
+        rows = np.minimum(rows, rows.sum() / count)
     # The tails get closer knots, because their values lie further apart.
     even = np.linspace(0, 1, count)[1:-1]
     quantiles = even / 3 + (1 - np.cos(np.pi * even)) / 3
     inner = values[np.cumsum(rows).searchsorted(quantiles * rows.sum())]
-    return np.unique([values[0], *inner, values[-1]])
+    return np.unique([values[0], *inner, *commonest, values[-1]])
 
 
 @dataclass(frozen=True, eq=False)

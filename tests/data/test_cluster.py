@@ -22,6 +22,7 @@ from fastperceptron.runtime.atomic import new_folder, replacing
 from fastperceptron.runtime.resources import Resources
 from fastperceptron.sources.opening import open_source
 
+from ..features.test_terms import OPTIONS, orders
 from ..samples import noisy, table, weights
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -95,6 +96,22 @@ def test_the_answer_is_the_one_machine_answer(model, client, folder):
     for name in ("confusion", "unseen"):
         assert remote.pop(name, None) == here.pop(name, None)
     assert remote == pytest.approx(here)
+
+
+def test_terms_a_chosen_penalty_and_explanations(client, tmp_path):
+    (tmp_path / "in").mkdir()
+    parts = write_parts(tmp_path / "in", orders(60_000, fillers=20))
+    local, remote = (
+        fp.LogisticPerceptron(C=[0.01, 1], covariance="robust", **OPTIONS).fit(
+            parts, "label", client=own
+        )
+        for own in (None, client)
+    )
+    np.testing.assert_allclose(remote.cv_results_["loss"], local.cv_results_["loss"], rtol=1e-3)
+    np.testing.assert_allclose(remote.feature_importances_, local.feature_importances_, rtol=1e-3)
+    np.testing.assert_allclose(*(m.coef_table()["std_error"] for m in (remote, local)), rtol=1e-3)
+    local.predict_to(parts, tmp_path / "out", explain=True, client=client)
+    assert pq.read_table(tmp_path / "out")["review"] == local.explain(parts)["review"]
 
 
 def test_rows_are_freed(client, folder):

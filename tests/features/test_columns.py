@@ -133,7 +133,7 @@ def test_useless_columns_are_left_out_with_one_warning(people):
         row=np.arange(300),
         name=[f"n{k}" for k in range(300)],
         seen=datetime.datetime(2024, 1, 1),
-        tags=[["a"]] * 300,
+        tags=[{"a": 1}] * 300,
         month=pd.Period("2024-01"),
         hour=np.arange(300) % 100,
     )

@@ -27,11 +27,11 @@ OPTIONS = {
 }
 
 
-def orders(n, seed=0):
+def orders(n, seed=0, fillers=300):
     """Only the terms can see what decides the label."""
     rng = np.random.default_rng(seed)
     city, plan, mood, tag = rng.integers(2, size=(4, n))
-    age, filler = rng.uniform(20, 60, n), rng.integers(300, size=(n, 3))
+    age, filler = rng.uniform(20, 60, n), rng.integers(fillers, size=(n, 3))
     z = 2 * (city ^ plan) + 2 * mood + 2 * tag + np.abs(age - 40) / 5 - 5
     moods = np.array(["Not good, very bad", "not bad: VERY good"])[mood]
     return pa.table(
@@ -130,7 +130,7 @@ COLUMNS = {
         np.where((x := rng.normal(size=n)) > 2.5, 1e12, x),
         x.clip(-9, 2.5),
     ),
-    "mostly zeros": lambda rng, n: (x := rng.random(n) * (rng.random(n) < 0.003), np.sin(6 * x)),
+    "mostly zeros": lambda rng, n: (x := rng.random(n) * (rng.random(n) < 0.003), np.sin(3 * x)),
     "nulls": lambda rng, n: (pa.array(x := rng.normal(size=n), mask=x > 1), np.abs(x) * (x <= 1)),
 }
 

@@ -16,7 +16,7 @@ from fastperceptron.kernels.sgd import Schedule, per_sample
 from fastperceptron.layouts.storage import EMPTY, from_scipy
 from fastperceptron.losses.logistic import LogLoss
 from fastperceptron.losses.softmax import SoftmaxLoss
-from fastperceptron.solvers.objective import evaluate
+from fastperceptron.solvers.objective import Evaluate
 from fastperceptron.solvers.textbook.rosenblatt import cycle
 
 from .. import reference
@@ -60,11 +60,11 @@ def test_layouts_agree_with_numpy(layout, n, d):
     block = Block(rows, y, s)
     close(block_moments(block).deviation, s @ (X - np.average(X, 0, s)) ** 2)
     z, truth = design @ W.T, np.eye(3)[y]
-    found = evaluate(LogLoss(np.arange(3)), W, None, block)
+    found = Evaluate(LogLoss(np.arange(3)), W, None)(block)
     close(found.gradient, (expit(z) - truth).T * s @ design)
     close(found.loss, s @ (np.logaddexp(0, z) - truth * z).sum(axis=1))
     if layout == "rows":
-        found = evaluate(SoftmaxLoss(), W, None, block)
+        found = Evaluate(SoftmaxLoss(), W, None)(block)
         close(found.gradient, (softmax(z, axis=1) - truth).T * s @ design)
         close(found.loss, s @ (logsumexp(z, axis=1) - (truth * z).sum(axis=1)))
 

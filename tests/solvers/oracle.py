@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 import fastperceptron as fp
 
@@ -123,4 +124,5 @@ def solve(problem):
 def excess(problem, model):
     """Return how far the model's objective lies above the oracle's, as a share of it."""
     ours = problem.objective(np.c_[np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)].T)
-    return float(ours / problem.objective(solve(problem)) - 1)
+    with threadpool_limits(1):  # on these small matrices, BLAS threads only wait for each other
+        return float(ours / problem.objective(solve(problem)) - 1)

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -228,3 +229,13 @@ def test_standardize_leaves_indicators_and_categories_alone(rng):
     np.testing.assert_allclose(
         weights(scaled)[0, 1:], weights(fp.PerceptronRegressor(C=0.1).fit(data[1], y))[0, 1:]
     )
+
+
+def test_scikit_learn_s_splits():
+    X, y = noisy(120, 4)
+    splits = list(KFold(3).split(X))
+    model = fp.LogisticPerceptron(C=STRENGTHS, cv=splits, tol=1e-13).fit(X, y)
+    expected = loop(newton, X, y, np.arange(120) // 40, np.ones(120), surprise)[0]
+    np.testing.assert_allclose(model.cv_results_["loss"], expected, rtol=1e-7)
+    with pytest.raises(fp.ParameterError, match="split 0 must train on all"):
+        model.set_params(cv=list(TimeSeriesSplit().split(X))).fit(X, y)

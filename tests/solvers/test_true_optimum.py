@@ -71,7 +71,7 @@ def test_sentinels_in_the_deciding_column(n, count, value, side, rng):
     assert objective(model, X, y) <= objective(best, X[rest, columns], y[rest]) * (1 + 1e-8)
 
 
-@pytest.mark.parametrize("name", ["axes", "levels", "diagonal", "working set", "sweeps"])
+@pytest.mark.parametrize("name", ["axes", "levels", "diagonal", "leading", "working set", "sweeps"])
 def test_every_strategy_sees_past_a_sentinel(name, force, rng):
     X, y = noisy(2000, 6, 3 if name == "axes" else 2)
     params = {"l1_ratio": float(name in ("working set", "sweeps"))}
@@ -81,6 +81,23 @@ def test_every_strategy_sees_past_a_sentinel(name, force, rng):
     force(name)
     model = finished(fp.LogisticPerceptron(**params).fit(X, y), 150)
     np.testing.assert_allclose(weights(model), weights(clean), atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_common_words_that_come_together(classes, force, rng):
+    ranks = (3000 ** rng.random((4000, 8))).astype(int)
+    columns = np.c_[2 * ranks, 2 * ranks[:, :6] + 1].ravel()  # most have a companion
+    X = sp.csr_array((np.ones(len(columns)), (np.arange(4000).repeat(14), columns)))
+    y = (X @ rng.normal(size=(X.shape[1], classes)) / 2 + rng.gumbel(size=(4000, classes))).argmax(
+        1
+    )
+    expected = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y).predict_proba(X)
+    passes = {}
+    for name in ("leading", "diagonal"):
+        force(name)
+        passes[name] = (model := finished(fp.LogisticPerceptron().fit(X, y), 300)).n_iter_
+        np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-3)
+    assert passes["leading"] < 0.8 * passes["diagonal"]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -15,7 +15,7 @@ _LEVEL = 1e-4  # a relative change in the loss that is not worth following
 _WORTH_REFINING = 0.01
 _SHORT_STEP = 10**0.5
 _PAUSE = 1.05  # times the lowest loss
-_MOST_STRENGTHS = 24
+_MOST_STRENGTHS = 30
 _NEGLIGIBLE = 100  # times the penalty, the curvature of the narrowest column
 
 
@@ -89,19 +89,16 @@ def _further(tried: dict[float, float], step: float, reach: float) -> float | No
     return None
 
 
-def _between(tried: dict[float, float]) -> float | None:
-    """Return a C between the best and a neighbour, if the loss could be much lower there."""
+def _between(tried: dict[float, float], least_step: float) -> float | None:
+    """Return a C in the wider gap beside the best, if the loss could be much lower there."""
     strengths = sorted(tried)
     at = strengths.index(best := min(tried, key=tried.__getitem__))
     if not 0 < at < len(strengths) - 1:
         return None
-    rises = {c: tried[c] / tried[best] - 1 for c in (strengths[at - 1], strengths[at + 1])}
-    other = min(rises, key=rises.__getitem__)
-    # Across a short step, a dip is deep only if both ends are nearly level with each other.
-    is_short = max(other / best, best / other) < 1.1 * _SHORT_STEP
-    if max(rises.values()) < _WORTH_REFINING or (is_short and rises[other] > _WORTH_REFINING):
-        return None
-    return _rounded(math.sqrt(best * other))
+    below, above = strengths[at - 1], strengths[at + 1]
+    step, other = max((best / below, below), (above / best, above))
+    is_worth_it = max(tried[below], tried[above]) > (1 + _WORTH_REFINING) * tried[best]
+    return _rounded(math.sqrt(best * other)) if is_worth_it and step > 1.1 * least_step else None
 
 
 def choose(
@@ -122,9 +119,9 @@ def choose(
         step = _SHORT_STEP if plan.objective.l1 else 10.0
         while len(tried) < _MOST_STRENGTHS and (strength := _further(tried, step, reach)):
             tried = attempt([strength])
-        for _ in range(2):
-            if strength := _between(tried):
-                tried = attempt([strength])
+        least_step = _SHORT_STEP ** (0.25 if validator.is_cheap else 1)
+        while len(tried) < _MOST_STRENGTHS and (strength := _between(tried, least_step)):
+            tried = attempt([strength])
     order = strengths or sorted(tried)
     losses, std_errors = np.array([results[strength] for strength in order]).T
     return Selection(np.array(order, float), losses, std_errors), validator.scale

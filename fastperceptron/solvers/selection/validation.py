@@ -36,7 +36,7 @@ _COPIES_OF_WEIGHTS = 16  # that a descent holds
 class Plan(NamedTuple):
     objective: Objective  # at C = 1
     outputs: int
-    cv: int | str
+    cv: Any  # a number of folds, a column of groups, or pairs of training and test rows
     standardizes: bool
     balances_classes: bool
     tol: float | None  # None: enough to rank the strengths
@@ -161,6 +161,10 @@ class Validator:
             )[0]
             dataset = narrow if narrowing.pays(dataset, narrow) else dataset
         self.dataset, size = dataset, plan.outputs * (dataset.width + 1) * len(parts)
+        blank = np.zeros((dataset.width + 1, plan.outputs), bool)
+        problem = Problem(plan.objective, dataset, blank, plan.seed)
+        self.is_cheap = strategy.has_cheap_steps(problem)
+        self._tol = _ranking_tol(problem) if plan.tol is None else plan.tol
         # Very wide models take turns, and are measured at once, so that few are held at a time.
         self._takes_turns = _COPIES_OF_WEIGHTS * size > 2 * dataset.room
         self._strengths_at_once = max(dataset.room // (2 * size), 1)
@@ -195,8 +199,7 @@ class Validator:
         objective = plan.objective._replace(scale=self._scale(training.moments)).within(
             dataset.places
         )
-        tol = _ranking_tol(Problem(objective, own, np.zeros(shape, bool), plan.seed))
-        path = Path(own, np.zeros(shape), tol if plan.tol is None else plan.tol, plan.seed)
+        path = Path(own, np.zeros(shape), self._tol, plan.seed)
         return _Fold(mask, path, objective, tally.weights > 0)
 
     def _measure(self, folds: Sequence[_Fold], strengths: Sequence[float]) -> Totals:

@@ -143,6 +143,13 @@ def _largest_eigenvalue(dataset: Dataset, moments: Moments, scaling: Scaling) ->
     return float(np.clip(length, 1.0, trace))
 
 
+def _are_alike(earlier: ndarray, moments: ndarray) -> bool:
+    """Another machine may have summed the same rows in another order."""
+    return np.allclose(earlier[2], moments[2], 1e-12, 0) and np.allclose(
+        earlier[1], moments[1], 1e-9, 0
+    )
+
+
 def solve(objective: Objective, settings: Settings, dataset: Dataset, state: State) -> Solver:
     if settings.learning_rate is not None:
         schedule = literal_schedule(objective, settings.learning_rate, dataset.total_weight, 1)
@@ -154,7 +161,7 @@ def solve(objective: Objective, settings: Settings, dataset: Dataset, state: Sta
         rate = 1 / (objective.loss.max_curvature * eigenvalue)
         return scaled_schedule(objective, scaling, rate, moments.weight)
 
-    is_other_data = earlier and state.moments and (earlier.table != state.moments.table).any()
+    is_other_data = earlier and state.moments and not _are_alike(earlier.table, state.moments.table)
     if is_other_data:
         state = state._replace(iterates=None)
     # On a quadratic, long steps soon blow up the rounding. And one batch's gradient says little of
