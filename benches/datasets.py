@@ -1,4 +1,4 @@
-"""Seeded data for the cases, and measures of a result's quality that use only NumPy."""
+"""Seeded data for the cases, and measures of a result's quality that NumPy computes."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from scipy.special import expit, logsumexp
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit, logsumexp, softmax
 
 import fastperceptron as fp
 
@@ -29,17 +28,6 @@ class Data:
     @cached_property
     def codes(self):
         return np.searchsorted(np.unique(self.y), self.y)
-
-    @cached_property
-    def optimum(self):
-        if not sp.issparse(self.X):
-            best = LogisticRegression(solver="newton-cholesky", tol=1e-11).fit(self.X64, self.y)
-            return objective(self, best)
-        # No peer gets this close in reasonable time. The gradient at any point bounds the minimum.
-        near = fp.LogisticPerceptron(tol=1e-12).fit(self.X, self.y)
-        slopes = expit(scores(self, near)[:, 0]) - self.y
-        gradient = np.append(self.X.T @ slopes + near.coef_[0], slopes.sum())
-        return objective(self, near) - gradient @ gradient / 2 / len(self.y)
 
 
 def rows(count, scale):
@@ -115,13 +103,31 @@ def log_loss(data, model):
     return (logsumexp(z, axis=1) - z[np.arange(len(z)), codes]).mean()
 
 
-def objective(data, model):
-    return log_loss(data, model) + 0.5 * (model.coef_.astype(np.float64) ** 2).sum() / len(data.y)
+def objective(data, model, C, l1):
+    coef = model.coef_.astype(np.float64)
+    penalty = np.abs(coef).sum() if l1 else (coef**2).sum() / 2
+    return log_loss(data, model) * len(data.y) + penalty / C
 
 
-def excess(data, model):
+def _least_objective(data, C, l1):
+    """The gradient at any point bounds the minimum. We supply a near one, and NumPy the bound."""
+    near = fp.LogisticPerceptron(C=C, l1_ratio=l1, tol=1e-15).fit(data.X, data.y)
+    z, value = scores(data, near), objective(data, near, C, l1)
+    slopes = softmax(np.c_[0 * z, z] if z.shape[1] == 1 else z, axis=1)
+    slopes[np.arange(len(z)), data.codes] -= 1
+    gradient, by_intercept = C * (data.X64.T @ slopes[:, -z.shape[1] :]).T, slopes.sum(axis=0)
+    value -= by_intercept @ by_intercept
+    if not l1:
+        return value - ((gradient + near.coef_) ** 2).sum() / 2 / C
+    left = np.where(near.coef_ == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(near.coef_)))
+    return value * (1 - max(left.max(), 0))
+
+
+def excess(data, model, C=1.0, l1=0):
     """How far the objective is above its minimum, relatively."""
-    return objective(data, model) / data.optimum - 1
+    if (key := ("least", C, l1)) not in data.extra:
+        data.extra[key] = _least_objective(data, C, l1)
+    return objective(data, model, C, l1) / data.extra[key] - 1
 
 
 def error_rate(data, model):

@@ -62,6 +62,17 @@ def stream(name, make, size, target, error, bound, **peer_params):
     return Case(f"partial_fit, {name}", data, ours, peers, error, bound, QUICK_TOO)
 
 
+def _wide_rows(scale, folder):
+    data = sparse(60_000, 2**20, 30)(scale, folder)
+    return Data(data.X[:50_000], data.y[:50_000], {"test": Data(data.X[50_000:], data.y[50_000:])})
+
+
+def _held_out_excess(data, model):
+    """Over the loss of the optimum of all the batches."""
+    best, test = LogisticRegression(solver="newton-cg").fit(data.X, data.y), data.extra["test"]
+    return log_loss(test, model) / log_loss(test, best) - 1
+
+
 CASES = [
     probabilities("many rows", 4_000_000, 3),
     probabilities("one row", 1, 10),
@@ -75,5 +86,5 @@ CASES = [
         learning_rate="constant",
         eta0=0.01,
     ),
-    stream("1,000 sparse rows a call", sparse(50_000, 2**20, 30), 1000, 2, log_loss, 0.5),
+    stream("1,000 sparse rows a call", _wide_rows, 1000, 2, _held_out_excess, 0.06),
 ]

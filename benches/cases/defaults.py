@@ -31,10 +31,8 @@ def to_optimum(name, data, peers, **options):
 
 def _standardised(data):
     """Returns the weights for scaled columns, as the peer has them."""
-    model, scaler = (
-        fp.LogisticPerceptron(standardize=True).fit(data.X, data.y),
-        data.extra["scaler"],
-    )
+    model = fp.LogisticPerceptron(standardize=True).fit(data.X, data.y)
+    scaler = data.extra["scaler"]
     intercept = model.intercept_ + model.coef_ @ scaler.mean_
     return SimpleNamespace(coef_=model.coef_ * scaler.scale_, intercept_=intercept)
 

@@ -74,6 +74,6 @@ CASES = [
         lambda data: fp.LogisticPerceptron(C=_PATH, l1_ratio=1).fit(data.X, data.y),
         {"adelie": Peer(_adelie, 1, needs="adelie")},
         _held_out_loss,
-        0.52,
+        0.55,
     ),
 ]

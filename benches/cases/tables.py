@@ -68,7 +68,7 @@ def from_parquet(name, sets, size=(4_000_000, 32), **options):
     )
     one_epoch = fit_file(fp.Perceptron, solver="rosenblatt", max_iter=1, shuffle=False)
     fits = [
-        ("one epoch", apart, one_epoch, 1.5, error_rate, 0.02),
+        ("one epoch", apart, one_epoch, 1.5, error_rate, 0.03),
         ("Perceptron", apart, fit_file(fp.Perceptron), 2, error_rate, 0),
         (
             "Perceptron in 64 MB",

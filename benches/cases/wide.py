@@ -1,12 +1,13 @@
 """Whole fits on wide, many-class and badly conditioned data, public and generated."""
 
+from functools import partial
 from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder
@@ -15,41 +16,11 @@ import fastperceptron as fp
 
 from .. import hard
 from ..contest import REAL, Case, Peer
-from ..datasets import Data, error_rate, scores
+from ..datasets import Data, error_rate, excess, scores
 from ..peers import fit_logistic
 
 MADE = ("wide",)
 _HIGHS_SECONDS = 40
-
-
-def _objective(data, model, C, l1):
-    z = scores(data, model)
-    z = np.c_[0 * z, z] if z.shape[1] == 1 else z
-    coef = model.coef_.astype(np.float64)
-    penalty = np.abs(coef).sum() if l1 else (coef**2).sum() / 2
-    return (logsumexp(z, axis=1) - z[np.arange(len(z)), data.codes]).sum() + penalty / C
-
-
-def _least_objective(data, C, l1):
-    """No peer gets close enough in time, but the gradient at any point bounds the minimum."""
-    near = fp.LogisticPerceptron(C=C, l1_ratio=l1, tol=1e-15).fit(data.X, data.y)
-    z, value = scores(data, near), _objective(data, near, C, l1)
-    slopes = softmax(np.c_[0 * z, z] if z.shape[1] == 1 else z, axis=1)
-    slopes[np.arange(len(z)), data.codes] -= 1
-    gradient = C * (data.X64.T @ slopes[:, -z.shape[1] :]).T
-    if not l1:
-        return value - ((gradient + near.coef_) ** 2).sum() / 2 / C
-    left = np.where(near.coef_ == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(near.coef_)))
-    return value * (1 - max(left.max(), 0))
-
-
-def _excess(C, l1=0):
-    def error(data, model):
-        if "least" not in data.extra:
-            data.extra["least"] = _least_objective(data, C, l1)
-        return _objective(data, model, C, l1) / data.extra["least"] - 1
-
-    return error
 
 
 def _sklearn(solver, C, **params):
@@ -62,7 +33,7 @@ def logistic(name, data, sets, peers, C=1.0, l1=0):
     def ours(data):
         return fp.LogisticPerceptron(C=C, l1_ratio=l1).fit(data.X, data.y)
 
-    return Case(f"Logistic, {name}", data, ours, peers, _excess(C, l1), 1e-8, sets)
+    return Case(f"Logistic, {name}", data, ours, peers, partial(excess, C=C, l1=l1), 1e-8, sets)
 
 
 def _smooth(solver, tolerances, target, C=1.0, default=False):
@@ -128,11 +99,7 @@ def from_frame(name, make, sets, is_numeric, crosses=()):
         return (residuals @ residuals) / least**2 - 1
 
     def error(data, model):
-        return (
-            squared_excess(data, model)
-            if is_numeric
-            else _excess(1.0)(data.extra["encoded"], model)
-        )
+        return squared_excess(data, model) if is_numeric else excess(data.extra["encoded"], model)
 
     peers = {
         f"OneHotEncoder + {'LinearRegression' if is_numeric else 'newton-cg'}": Peer(

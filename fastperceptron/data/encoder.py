@@ -80,11 +80,9 @@ def _joined(parts: Sequence[tuple[Sparse, int]]) -> Sparse:
     starts = np.zeros(len(parts[0][0].starts), np.uint32)
     for entries, _ in parts:
         starts += entries.starts
-    indices, values, ends = (
-        np.empty(starts[-1], np.uint32),
-        np.empty(starts[-1]),
-        starts[:-1].copy(),
-    )
+    indices = np.empty(starts[-1], np.uint32)
+    values = np.empty(starts[-1])
+    ends = starts[:-1].copy()
     for entries, first in parts:
         append_rows(entries, first, ends, indices, values)
     return as_sparse(starts, indices, values)

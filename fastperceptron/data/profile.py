@@ -90,7 +90,8 @@ class Profile(NamedTuple):
         if encoder.targets.class_factors is not None:
             span = slice(batch.first_row, batch.first_row + count)
             block = block._replace(weights=encoder.targets.sample_weights(batch.data, span))
-        moments = number_moments(block.rows.n_dense, block)
+        n_dense = block.rows.n_dense if encoder.schema.is_matrix else encoder.schema.n_dense
+        moments = number_moments(n_dense, block)
         if not (kept := _kept_terms(encoder.schema)):
             return cls(moments, [])
         picks, terms = np.arange(count), {}

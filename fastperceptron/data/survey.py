@@ -139,10 +139,8 @@ def _for_training(encoder: Encoder, executor: Executor) -> Encoder:
 
 def _of_matrix(source: Source, encoder: Encoder) -> Survey:
     assert encoder.targets is not None
-    tally, reader = (
-        encoder.targets.tally(None, slice(0, require_rows(source.n_rows))),
-        Reader(source, []),
-    )
+    tally = encoder.targets.tally(None, slice(0, require_rows(source.n_rows)))
+    reader = Reader(source, [])
     return Survey(source, reader, _for_training(encoder, reader), tally, encoder.schema)
 
 
@@ -212,10 +210,8 @@ def _of_table(
     )
     crosses = [cross_of(pair, outcomes) for pair in choosing.crossed_pairs(source.schema, options)]
     outcomes |= _grown_crosses(executor, crosses, {}, request, surveyed)
-    terms, left_out = (
-        [term for term in outcomes.values() if isinstance(term, Term)],
-        _reasons(outcomes),
-    )
+    terms = [term for term in outcomes.values() if isinstance(term, Term)]
+    left_out = _reasons(outcomes)
     choosing.require_some(sum(term.n_features for term in terms), left_out)
     schema = Schema(
         terms, inputs, source.named, options.missing, left_out, 0, source.is_text, surveyed.n_rows

@@ -74,7 +74,8 @@ class Penalty(NamedTuple):
         """A stream keeps any C that `fit` chose, and standardises by all the rows so far."""
         objective = objective.times(1 / self.resolved(selection))
         if self.standardizes and dataset.n_numeric:
-            so_far, batch = column_sums(dataset, earlier), dataset.moments_of_numbers()
+            so_far = column_sums(dataset, dataset.encoder.schema, earlier)
+            batch = dataset.moments_of_numbers()
             pairs = (so_far.mean, batch.mean), (so_far.variance, batch.variance)
             # A table's sparse numbers have no running sums.
             means, variances = (np.append(known, own[len(known) :]) for known, own in pairs)

@@ -105,10 +105,8 @@ def choose_columns(
 ) -> tuple[list[str], list[Column]]:
     """Return the names of all the inputs, and the columns to make features of."""
     names = Names(schema.names)
-    said, excluded = (
-        _Said.of(options, names.find_all),
-        set(names.find_all(options.exclude, "in exclude")),
-    )
+    said = _Said.of(options, names.find_all)
+    excluded = set(names.find_all(options.exclude, "in exclude"))
     requested, with_terms = set().union(*said), [*said.text, *said.splines, *said.crosses]
     for first, second in combinations(("categorical", "text", "splines"), 2):
         if clash := set(getattr(said, first)).intersection(getattr(said, second)):

@@ -113,8 +113,6 @@ class Indexed(Term):
 
     @classmethod
     def from_record(cls, column: str, null_share: float, record: dict[str, Any]) -> Term:
-        size, first = (
-            checked_count(record["size"], limits.MAX_WEIGHTS),
-            checked_count(record["first"], 1),
-        )
+        size = checked_count(record["size"], limits.MAX_WEIGHTS)
+        first = checked_count(record["first"], 1)
         return cls(column, null_share, size, first, float(record["entries"]))

@@ -108,10 +108,8 @@ def _lists(array: pa.Array, length: int | None) -> tuple[ndarray, ndarray | None
     nulls = None if flat_nulls is None else flat_nulls.reshape(values.shape)
     if absent is None:
         return values, nulls
-    table, missing = (
-        np.zeros((len(array), length), values.dtype),
-        np.ones((len(array), length), bool),
-    )
+    table = np.zeros((len(array), length), values.dtype)
+    missing = np.ones((len(array), length), bool)
     table[present], missing[present] = values, False if nulls is None else nulls
     return table, missing
 

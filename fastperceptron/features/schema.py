@@ -71,7 +71,7 @@ class Schema:
         """The positions of the terms that read each column."""
         found: dict[str, list[int]] = {}
         for position, term in enumerate(self.terms):
-            for column in term.inputs:
+            for column in dict.fromkeys(term.inputs):
                 found.setdefault(column, []).append(position)
         return found
 

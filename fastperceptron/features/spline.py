@@ -223,8 +223,6 @@ class Spline(Term):
         knots = np.array([float(knot) for knot in record["knots"]])
         if len(knots) < 2 or not (np.diff(knots) > 0).all():
             raise ValueError(f"the knots of {column!r} are malformed")
-        anchor, rest = (
-            checked_count(record["anchor"], len(knots) - 1),
-            (record["median"], record["entries"]),
-        )
+        anchor = checked_count(record["anchor"], len(knots) - 1)
+        rest = (record["median"], record["entries"])
         return cls(column, null_share, knots, anchor, *map(float, rest), bool(record["is_time"]))  # type: ignore[call-arg,arg-type]

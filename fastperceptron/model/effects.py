@@ -44,9 +44,9 @@ class ColumnSums(NamedTuple):
         return np.maximum(self.table[2] - self.table[1] ** 2 / self.weight, 0) / self.weight
 
 
-def column_sums(dataset: Dataset, earlier: ColumnSums | None) -> ColumnSums:
-    """Add the rows to a stream's earlier ones."""
-    is_sparse = dataset.encoder.schema.is_matrix and not dataset.n_dense
+def column_sums(dataset: Dataset, schema: Schema, earlier: ColumnSums | None) -> ColumnSums:
+    """Add the rows to a stream's earlier ones. `schema` is the model's."""
+    is_sparse = schema.is_matrix and not dataset.n_dense
     moments = dataset.moments_of_numbers() if is_sparse else dataset.describe().moments
     if earlier and earlier.table.shape == moments.table.shape:
         return earlier.plus(moments)
@@ -55,9 +55,7 @@ def column_sums(dataset: Dataset, earlier: ColumnSums | None) -> ColumnSums:
 
 def _added_in_place(dataset: Dataset, earlier: ColumnSums | None) -> ColumnSums | None:
     """Add a batch of a sparse matrix in time that follows its non-zeros, if this is one."""
-    if earlier is None or earlier.has_pivots or not earlier.table.flags.writeable:
-        return None
-    if dataset.n_dense or not dataset.encoder.schema.is_matrix:
+    if dataset.n_dense or not earlier or earlier.has_pivots or not earlier.table.flags.writeable:
         return None
     block = dataset.unweighted_by_class()(dataset.block or join_blocks(dataset.map(copied)))
     entries = to_scipy(block.rows.layout, dataset.width)
@@ -85,7 +83,8 @@ class Effects(NamedTuple):
                     (1 - kept) * total
                 )
         sums = earlier and earlier.sums
-        return cls(_added_in_place(dataset, sums) or column_sums(dataset, sums), shares)
+        sums = _added_in_place(dataset, sums) or column_sums(dataset, model.schema, sums)
+        return cls(sums, shares)
 
 
 def _features_of(schema: Schema, column: str) -> list[int]:

@@ -92,10 +92,8 @@ def _measure(model: LinearModel, block: Block, scores: ndarray, is_detailed: boo
     totals = Totals(weight=weight)
     if model.classes is None:
         model.write_predictions(scores, predicted := np.empty(len(targets)))
-        errors, totals["variation"] = (
-            np.abs(predicted - targets),
-            Variation.of(targets, block.weights),
-        )
+        errors = np.abs(predicted - targets)
+        totals["variation"] = Variation.of(targets, block.weights)
         totals.update(
             absolute=_weighted_sum(errors, block), squared=_weighted_sum(errors**2, block)
         )

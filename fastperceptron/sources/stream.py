@@ -78,11 +78,9 @@ class FileStream(Stream):
 
     def __init__(self, catalog: Catalog, resources: Resources) -> None:
         super().__init__(resources)
-        self.catalog, self.schema, self.index_columns = (
-            catalog,
-            catalog.schema,
-            catalog.index_columns,
-        )
+        self.catalog = catalog
+        self.schema = catalog.schema
+        self.index_columns = catalog.index_columns
         self.addresses = addresses_of(catalog.files)
         self._file_starts: dict[str, int] = {}
 

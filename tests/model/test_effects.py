@@ -55,7 +55,13 @@ def test_a_number_s_share_is_its_weight_times_its_gap(kind, container, rng):
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"hash_bits": 3}, {"class_weight": "balanced"}, {"crosses": [("tiny", "level")]}]
+    "params",
+    [
+        {},
+        {"hash_bits": 3},
+        {"class_weight": "balanced"},
+        {"crosses": [("tiny", "level"), ("tiny", "tiny")]},
+    ],
 )
 def test_shares_of_every_kind_of_column(mixed, params, rng, tmp_path):
     row_weights = rng.random(400)
@@ -166,3 +172,12 @@ def test_weighted_metrics(rng):
     assert regressor.evaluate(X, y, w)["r2"] == pytest.approx(
         metrics.r2_score(y, regressor.predict(X), sample_weight=w)
     )
+
+
+@pytest.mark.parametrize("first, then", [(table, sp.csr_array), (sp.csr_array, table)])
+def test_a_stream_may_change_its_container(first, then, tmp_path):
+    X, y = noisy(200, 3)
+    model = fp.LogisticPerceptron().partial_fit(first(X[:90]), y[:90])
+    model.partial_fit(then(X[90:]), y[90:]).save(tmp_path / "m.fp")
+    expected = np.abs(model.coef_[0]) * X.std(axis=0)
+    np.testing.assert_allclose(fp.load(tmp_path / "m.fp").feature_importances_, expected)

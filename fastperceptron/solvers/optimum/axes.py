@@ -120,10 +120,8 @@ class Axes:
         list(map_in_order(project, pieces, threads))
         rows = Rows.of_matrix(projected)
         totals = curvatures.sum(axis=1, dtype=float)
-        shared, lowers = (
-            self._shared(totals)[:rank] - ridge[:, None],
-            np.empty((outputs, rank, rank)),
-        )
+        shared = self._shared(totals)[:rank] - ridge[:, None]
+        lowers = np.empty((outputs, rank, rank))
         draws = np.random.default_rng(local.problem.seed).random(rows.count, "f")
 
         def build(output: int) -> None:

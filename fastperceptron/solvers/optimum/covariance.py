@@ -99,7 +99,9 @@ def standard_errors(
         freedom = (
             sums["found"].weight - basis.shape[1] + np.einsum("jv,jv,j->", basis, basis, ridge)
         )
-        variance = 2 * sums["found"].loss / freedom if freedom > 1e-9 else math.inf
+        # The residuals of an exact fit are rounding, which would pass for great precision.
+        residuals = 2 * sums["found"].loss + 100 * local.score_rounding(weights)
+        variance = residuals / freedom if freedom > 1e-9 else math.inf
     slopes = np.einsum("jv,j->v", basis, sums["found"].gradient.T.ravel() + ridge * weights.ravel())
     if run.stop_reason != "optimum" and slopes @ slopes > variance:  # a standard error or more away
         return None

@@ -88,10 +88,8 @@ class Hessian:
     def matrix(self) -> ndarray:
         """Return at least the lower triangle."""
         size, outputs = self.free.shape
-        work, terms = (
-            outputs**2 * (1 + self.sample.n_dense // 64),
-            RowTerms(self.hessians, self.centring),
-        )
+        work = outputs**2 * (1 + self.sample.n_dense // 64)
+        terms = RowTerms(self.hessians, self.centring)
         grams = self.grams or self.sample.map(terms.grams, work)
         self.grams = grams if self.free.size <= _MOST_KEPT_WEIGHTS else None
         if outputs == 1:

@@ -42,11 +42,9 @@ class Leading:
     def __init__(self, local: Local, previous: Any = None) -> None:
         assert local.sample and local.sample.block
         problem, block, is_free = local.problem, local.sample.block, local.free[:, 0]
-        rows, count, ridge = (
-            centred(block.rows, local.centring),
-            count_leading(problem),
-            problem.ridge,
-        )
+        rows = centred(block.rows, local.centring)
+        count = count_leading(problem)
+        ridge = problem.ridge
         pieces = score_pieces(block, problem.outputs)
         curvatures = np.hstack([local.curvature.of(piece).diagonal for piece in pieces])
         # The sample tells the outputs apart, and all the rows tell of what it missed.

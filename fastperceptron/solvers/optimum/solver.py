@@ -151,11 +151,9 @@ class Path:
     def minimise(self, objective: Objective) -> Solver:
         """Yield a `Progress` after each pass over all the rows."""
         held = held_weights(objective, self._dataset, self.weights.shape)
-        problem, end, self._end = (
-            Problem(objective, self._dataset, held, self._seed),
-            self._end,
-            None,
-        )
+        problem = Problem(objective, self._dataset, held, self._seed)
+        end = self._end
+        self._end = None
         if end and objective.is_penalised:
             modeller, here = end[0], repriced(end[1], end[0].problem, problem)
             modeller.change_penalty(problem)

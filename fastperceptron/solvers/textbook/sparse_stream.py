@@ -39,10 +39,8 @@ def _with_ledger(state: State, dataset: Dataset, center: bool) -> State:
     if arrays and all(array.flags.writeable for array in arrays):
         return state
     known = state.moments or RunningMoments.of_nothing(dataset.width)
-    current, average = (
-        (iterates.current if iterates else state.weights).copy(),
-        state.weights.copy(),
-    )
+    current = (iterates.current if iterates else state.weights).copy()
+    average = state.weights.copy()
     records = np.c_[known.table.T, np.full(dataset.width, known.weight)]
     centred, norm = _shape(known, dataset.n_numeric, center)
     ledger = Ledger(

@@ -36,11 +36,9 @@ def standardise(
         raise NonFiniteError
     weight = earlier.weight + is_new * batch.weight
     mean_norm += earlier.idle_norm / weight if isinstance(earlier, RunningMoments) else 0.0
-    table, scaling, iterates = (
-        columns[:4],
-        Scaling(columns[4], columns[3], mean_norm),
-        state.iterates,
-    )
+    table = columns[:4]
+    scaling = Scaling(columns[4], columns[3], mean_norm)
+    iterates = state.iterates
     if known and _TOLERATED_GROWTH * least_ratio < 1:
         # A weight learnt while its column seemed narrow would swamp the rest once it proves wide.
         _, old_means, _, old_scale = known.table
