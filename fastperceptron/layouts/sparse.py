@@ -239,8 +239,8 @@ def add_moments(x: Sparse, weights: ndarray, pivot: ndarray, sums: ndarray) -> N
     """Like the dense kernel, over the non-zeros alone, and with a row of `sums` for each column."""
     for i in range(len(x.starts) - 1):
         weight = weights[i] if len(weights) else 1.0
-        for k in range(x.starts[i], x.starts[i + 1]):
-            later = int64(x.indices[min(int64(k) + _ENTRIES_AHEAD, len(x.indices) - 1)])
+        for k in range(int64(x.starts[i]), int64(x.starts[i + 1])):
+            later = int64(x.indices[min(k + _ENTRIES_AHEAD, len(x.indices) - 1)])
             prefetch(sums, later * (sums.strides[0] >> 3))
             value, j = _value(x.values, k), x.indices[k]
             if value != 0:
