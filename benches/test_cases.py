@@ -4,18 +4,20 @@ import importlib.util
 import inspect
 import tempfile
 import time
+import timeit
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 import pytest
+from numba.core.event import install_timer
 
 from .contest import OURS, QUICK_SCALE, UNTIMED_SCALE
 
 _GIVE_UP_SECONDS = 30
 _SETTLE_SECONDS = 0.15  # BLAS threads go on spinning after a call
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 5000
-_LONG_CALL_SECONDS = 15  # which averages the noise out by itself
+_LONG_CALL_SECONDS = 8  # which averages the noise out by itself
 
 
 class Stage:
@@ -60,14 +62,13 @@ def _timed(benchmark, call, seconds):
     if benchmark.disabled:
         return benchmark(call)
     time.sleep(_SETTLE_SECONDS)
-    started = time.perf_counter()
-    call()
-    if (first := time.perf_counter() - started) > _LONG_CALL_SECONDS:
+    compiling = [0.0]
+    with install_timer("numba:compiler_lock", compiling.append):
+        first = timeit.timeit(call, number=1)
+    if (first := max(first - compiling[-1], 1e-6)) > _LONG_CALL_SECONDS:
         return benchmark.pedantic(call, rounds=1)
-    if first < seconds * _LEAST_ROUNDS:  # the first call may have compiled, so it tells little
-        started = time.perf_counter()
-        call()
-        first = time.perf_counter() - started
+    if first < seconds:  # one call tells little of a short one's time
+        first = timeit.timeit(call, number=1)
     return benchmark.pedantic(
         call, rounds=min(max(int(seconds / first), _LEAST_ROUNDS), _MOST_ROUNDS)
     )

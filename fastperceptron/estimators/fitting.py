@@ -37,7 +37,8 @@ def fit(
         ):
             targets = targets._replace(groups=penalty.cv)
         if not is_stream:
-            session.resources.batch_bytes = batch_bytes_of(estimator.checkpoint, session.resources)
+            resources = session.resources
+            resources.number_batch_bytes = batch_bytes_of(estimator.checkpoint, resources)
         source = session.open(X, names, (targets.y, targets.sample_weight, targets.groups))
 
         if known:

@@ -102,7 +102,7 @@ class Training(NamedTuple):
         if self.estimator.checkpoint is None or self.is_stream:
             return None
         settings = self.estimator._kind, self.estimator.get_params(), start
-        size = self.session.resources.batch_bytes
+        size = self.session.resources.number_batch_bytes
         return Checkpoint(*settings, self.dataset, self.survey.schema, validation, size)
 
     def _tune(self, state: State, seed: int, selection: Selection | None) -> Tuning:

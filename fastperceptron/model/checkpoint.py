@@ -37,9 +37,9 @@ def _digest(part: Any) -> str:
 
 
 def batch_bytes_of(path: Location | None, resources: Resources) -> int:
-    """A checkpoint's digest of the data, and its bits, hold only for batches of the same size."""
+    """A checkpoint's digest of the data, and its bits, hold only for one size of batches."""
     if path is None or size_of(path) is None:
-        return resources.batch_bytes
+        return resources.number_batch_bytes
     header = container.read(path).header
     with container.blaming(path):
         return checked_count(

@@ -87,7 +87,9 @@ class Resources:
         self.n_jobs = n_jobs
         # Batches in flight, the decoder and the allocator's slack need their part of the limit.
         self.capacity = self.limit - min(self.limit // 2, max(200 * MEGABYTE, self.limit // 3))
-        self.batch_bytes = min(max(self.limit // 8, MEGABYTE), 8 * MEGABYTE)
+        self.batch_bytes = min(max(self.limit // 32, MEGABYTE), 8 * MEGABYTE)
+        # Numbers are used as they are decoded, so their batches can be larger, which spares Python.
+        self.number_batch_bytes = min(max(self.limit // 8, MEGABYTE), 8 * MEGABYTE)
         self._kept = 0.0
         self._lock = threading.RLock()  # the collector may release while a claim is made
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ..errors import DataError, without_secrets
+from ..features import arrays
 from ..runtime.resources import Resources
 from ..runtime.threads import map_in_order
 from .base import (
@@ -107,6 +108,9 @@ class FileSource(Source):
     def partitions(self, columns: list[str]) -> list[Partition]:
         self.catalog.require(columns)
         sizes, room = self.row_bytes(columns), 0.0  # as a share of a partition
+        kinds = (arrays.stored_type(self.schema.field(name).type) for name in columns)
+        are_numbers = all(arrays.is_number(k.value_type if arrays.is_list(k) else k) for k in kinds)
+        size = self.resources.number_batch_bytes if are_numbers else self.resources.batch_bytes
         most_rows = max(self.n_rows // _LEAST_PARTITIONS, MIN_BATCH_ROWS)
         starts: list[int] = []
         contents: list[list[Piece]] = []
@@ -115,7 +119,7 @@ class FileSource(Source):
             for group, count in enumerate(groups):
                 if not count:
                     continue
-                at_once = batch_rows(self.resources.batch_bytes, sizes[file][group], len(columns))
+                at_once = batch_rows(size, sizes[file][group], len(columns))
                 if (share := count / min(at_once, most_rows)) > room:
                     starts.append(row)
                     contents.append([])

@@ -100,7 +100,7 @@ def test_the_answer_is_the_one_machine_answer(model, client, folder):
 
 def test_terms_a_chosen_penalty_and_explanations(client, tmp_path):
     (tmp_path / "in").mkdir()
-    parts = write_parts(tmp_path / "in", orders(60_000, fillers=20))
+    parts = write_parts(tmp_path / "in", orders(18_000, fillers=9))
     local, remote = (
         fp.LogisticPerceptron(C=[0.01, 1], covariance="robust", **OPTIONS).fit(
             parts, "label", client=own

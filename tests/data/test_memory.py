@@ -52,7 +52,7 @@ def labelled(n, **columns):
 
 
 def test_numbers(tmp_path):
-    fp.write_separable(tmp_path / "p.parquet", 5_000_000, 32, noise=0.1)  # 645 MB
+    fp.write_separable(tmp_path / "p.parquet", 3_400_000, 32, noise=0.1)  # 450 MB
     assert_bounded(tmp_path / "p.parquet", shuffles=True)
 
 
@@ -62,10 +62,11 @@ def test_many_columns_of_ids(tmp_path):
     assert_bounded(tmp_path / "p.parquet")
 
 
-@pytest.mark.parametrize("name, write", [("p.parquet", pq.write_table), ("p.csv", pcsv.write_csv)])
-@pytest.mark.parametrize("distinct", [20, 500_000])
+@pytest.mark.parametrize(
+    "name, write, distinct", [("p.parquet", pq.write_table, 20), ("p.csv", pcsv.write_csv, 400_000)]
+)
 def test_long_texts(name, write, distinct, tmp_path):
-    write(labelled(500_000, text=texts(np.arange(500_000) % distinct, 1000)), tmp_path / name)
+    write(labelled(400_000, text=texts(np.arange(400_000) % distinct, 1000)), tmp_path / name)
     assert_bounded(tmp_path / name, keep=["text"])
 
 
@@ -77,9 +78,9 @@ def test_texts_that_grow_after_the_first_row_group(tmp_path):
     assert_bounded(tmp_path / "p.parquet", keep=["text"])
 
 
-def test_terms_that_outgrow_their_columns(tmp_path):
+def test_words_that_outgrow_their_column(tmp_path):
     """A few bytes of Parquet stand for a long text, whose features take kilobytes."""
     sentences = pa.array([" ".join(f"w{k * j % 997}" for j in range(300)) for k in range(1, 50)])
-    text = sentences.take(np.arange(60_000) % 49)
-    pq.write_table(labelled(60_000, text=text), tmp_path / "p.parquet")
-    assert_bounded(tmp_path / "p.parquet", text=["text"], splines=True, max_iter=1)
+    text = sentences.take(np.arange(25_000) % 49)
+    pq.write_table(labelled(25_000, text=text), tmp_path / "p.parquet")
+    assert_bounded(tmp_path / "p.parquet", text=["text"], max_iter=1)

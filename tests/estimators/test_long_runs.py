@@ -6,6 +6,7 @@ import pytest
 from sklearn.base import clone
 
 import fastperceptron as fp
+from fastperceptron.estimators import fitting
 
 from ..samples import noisy, run_python, start_python, table, weights
 
@@ -169,3 +170,14 @@ def test_a_later_batch_may_come_in_another_type():
     model.partial_fit(pa.table({"zip": ["02134", "90210"]}), [0, 1])
     model.partial_fit(pa.table({"zip": [2134, 501]}), [0, 1])
     assert model.coef_names_.tolist() == ["zip=02134", "zip=90210", "zip=501"]
+
+
+def test_a_checkpoint_keeps_the_size_of_its_batches(tmp_path, monkeypatch):
+    fp.write_separable(path := tmp_path / "p.parquet", 200_000, 8, noise=0.1)
+    params = {"solver": "sgd", "max_iter": 2, "memory_limit": "32MB"}
+    model = fp.LogisticPerceptron(checkpoint=tmp_path / "c.fp", **params)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(fitting, "batch_bytes_of", lambda *_: 2**20)
+        expected = fp.LogisticPerceptron(**params).fit(path, "label").coef_
+        model.fit(path, "label", callback=lambda row: True)
+    assert np.array_equal(model.fit(path, "label").coef_, expected)

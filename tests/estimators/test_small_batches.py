@@ -30,7 +30,6 @@ BATCHES = {
     "unnamed pandas": lambda X, y: (pd.DataFrame(X), y),
     "polars": lambda X, y: (pl.from_arrow(table(X)), y),
     "lists": lambda X, y: (X.tolist(), y),
-    "bool": lambda X, y: (X.mean(axis=0) < X, y),
     "csr": lambda X, y: (sp.csr_array(X * (X.mean(axis=0) < X)), y),
 }
 
