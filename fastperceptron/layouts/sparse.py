@@ -251,6 +251,17 @@ def add_moments(x: Sparse, weights: ndarray, pivot: ndarray, sums: ndarray) -> N
 
 
 @kernel
+def add_power_sums(x: Sparse, weights: ndarray, first: ndarray, second: ndarray) -> None:
+    """Add Σ weight·x and Σ weight·x² of each column."""
+    for i in range(len(x.starts) - 1):
+        weight = weights[i] if len(weights) else 1.0
+        for k in range(x.starts[i], x.starts[i + 1]):
+            value, j = _value(x.values, k), x.indices[k]
+            first[j] += weight * value
+            second[j] += weight * value * value
+
+
+@kernel
 def add_gram(
     x: Sparse, dense: ndarray | None, weights: ndarray, gram: ndarray, sums: ndarray
 ) -> None:

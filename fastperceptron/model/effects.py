@@ -1,16 +1,18 @@
 """How much each column moved the score in training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from ..data.block import join_blocks
+from ..data.block import Block, join_blocks
 from ..data.dataset import Dataset, copied
 from ..data.moments import Moments, Variation
 from ..features.schema import Schema
-from ..layouts.storage import to_scipy
+from ..layouts.sparse import add_power_sums
+from ..runtime.threads import Totals
 from .linear import LinearModel
 
 _FORGETTING = 3  # a stream's row t counts in proportion to t³, as its weights keep changing
@@ -24,10 +26,10 @@ class ColumnSums(NamedTuple):
     has_pivots: bool = True
 
     @classmethod
-    def of(cls, moments: Moments, has_pivots: bool) -> "ColumnSums":
+    def of(cls, moments: Moments) -> "ColumnSums":
         table = np.zeros(moments.table.shape)
-        table[0] = moments.mean * has_pivots
-        return cls(0.0, table, has_pivots).plus(moments)
+        table[0] = moments.mean
+        return cls(0.0, table).plus(moments)
 
     def plus(self, moments: Moments) -> "ColumnSums":
         table, gaps = self.table.copy(), moments.mean - self.table[0]
@@ -44,25 +46,35 @@ class ColumnSums(NamedTuple):
         return np.maximum(self.table[2] - self.table[1] ** 2 / self.weight, 0) / self.weight
 
 
+def _add_sparse_rows(table: ndarray, block: Block) -> float:
+    """Add them in time that follows their non-zeros, and return their weight."""
+    add_power_sums(block.rows.layout, block.weights, table[1], table[2])
+    return block.total_weight
+
+
+def _sparse_sums(reweigh: Callable[[Block], Block], block: Block) -> Totals:
+    table = np.zeros((3, block.rows.width))
+    return Totals(weight=_add_sparse_rows(table, reweigh(block)), table=table)
+
+
 def column_sums(dataset: Dataset, schema: Schema, earlier: ColumnSums | None) -> ColumnSums:
     """Add the rows to a stream's earlier ones. `schema` is the model's."""
     is_sparse = schema.is_matrix and not dataset.n_dense
+    if is_sparse and not earlier:
+        found = dataset.map(partial(_sparse_sums, dataset.unweighted_by_class()))
+        return ColumnSums(found["weight"], found["table"], has_pivots=False)
     moments = dataset.moments_of_numbers() if is_sparse else dataset.describe().moments
     if earlier and earlier.table.shape == moments.table.shape:
         return earlier.plus(moments)
-    return ColumnSums.of(moments, not is_sparse)
+    return ColumnSums.of(moments)
 
 
 def _added_in_place(dataset: Dataset, earlier: ColumnSums | None) -> ColumnSums | None:
-    """Add a batch of a sparse matrix in time that follows its non-zeros, if this is one."""
+    """Add a stream's batch to the earlier sums themselves, if all are of sparse matrices."""
     if dataset.n_dense or not earlier or earlier.has_pivots or not earlier.table.flags.writeable:
         return None
     block = dataset.unweighted_by_class()(dataset.block or join_blocks(dataset.map(copied)))
-    entries = to_scipy(block.rows.layout, dataset.width)
-    weighted = entries.data * np.repeat(block.full_weights(), np.diff(entries.indptr))
-    np.add.at(earlier.table[1], entries.indices, weighted)
-    np.add.at(earlier.table[2], entries.indices, weighted * entries.data)
-    return earlier._replace(weight=earlier.weight + block.total_weight)
+    return earlier._replace(weight=earlier.weight + _add_sparse_rows(earlier.table, block))
 
 
 class Effects(NamedTuple):
