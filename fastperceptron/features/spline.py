@@ -65,8 +65,6 @@ def _look(share: float | None, array: pa.Array, look: Look) -> Totals:
     """Zeros are counted, and the other values sampled, so that few of those are still enough."""
     values, nulls = _present(array, look.nan_is_null, False)
     found = Totals(nulls=0) if nulls is None else Totals(nulls=int(nulls.sum()))
-    if nulls is None or found["nulls"] == len(values):  # it may be an id, or have no values
-        found.update(Number.look(array, look))
     is_counted = None if nulls is None else ~nulls
     if len(look.weights):
         is_counted = (look.weights > 0) & (True if is_counted is None else is_counted)
@@ -76,6 +74,8 @@ def _look(share: float | None, array: pa.Array, look: Look) -> Totals:
         others = int(np.count_nonzero(counted != 0))
         found.update(sample=[sample[sample != 0]], others=others, zeros=len(counted) - others)
         found["range"] = _Range(float(counted.min()), float(counted.max()))
+    if nulls is None or not len(counted):  # it may be an id, or have no values
+        found.update(Number.look(array, look))
     return found
 
 

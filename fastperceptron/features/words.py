@@ -71,9 +71,11 @@ class _Seen(NamedTuple):
 
 
 def _counted_texts(array: pa.Array, look: Look) -> Iterator[pa.Array]:
-    if len(look.weights):
-        array = array.filter(arrays.from_numpy(look.weights > 0))
-    return (as_plain_text(piece, look.nan_is_null) for piece in pieces(array))
+    start = 0
+    for piece in pieces(array):
+        texts, weights = as_plain_text(piece, look.nan_is_null), look.weights[start:][: len(piece)]
+        start += len(piece)
+        yield texts.filter(arrays.from_numpy(weights > 0)) if len(weights) else texts
 
 
 def _spell(index: HashIndex, wants_known: bool, array: pa.Array, look: Look) -> Totals:

@@ -7,6 +7,36 @@ from .jit import inlined, kernel
 from .lanes import load, load_first, splat, store_first, total
 
 
+@inlined
+def _two_sum(a: float, b: float) -> tuple[float, float]:
+    """Return a + b, and exactly what rounding took from it."""
+    summed = a + b
+    taken = summed - a
+    return summed, (a - (summed - taken)) + (b - taken)
+
+
+@inlined
+def _halves(a: float) -> tuple[float, float]:
+    """Veltkamp's split, into two numbers whose products with such numbers are exact."""
+    spread = (2.0**27 + 1) * a
+    high = spread - (spread - a)
+    return high, a - high
+
+
+@kernel
+def precise_products(matrix: ndarray, vector: ndarray, out: ndarray) -> None:
+    """out = matrix·vector, as if summed in three times float64's precision."""
+    for i in range(len(out)):
+        first = second = third = 0.0
+        for j in range(len(vector)):
+            for a in _halves(matrix[i, j]):
+                for b in _halves(vector[j]):
+                    first, lost = _two_sum(first, a * b)
+                    second, lost = _two_sum(second, lost)
+                    third += lost
+        out[i] = (first + second) + third
+
+
 @kernel
 def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
     """Return the sum of the values that are not skipped, and what rounding took from it.
@@ -15,11 +45,8 @@ def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
     """
     summed = lost = 0.0
     for i in range(len(values)):
-        value = 0.0 if skipped[i] else values[i] * 1.0
-        updated = summed + value
-        taken = updated - summed
-        lost += (summed - (updated - taken)) + (value - taken)
-        summed = updated
+        summed, error = _two_sum(summed, 0.0 if skipped[i] else values[i] * 1.0)
+        lost += error
     return summed, lost
 
 

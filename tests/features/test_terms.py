@@ -249,3 +249,15 @@ def test_plots():
         fp.plot.validation(model).lines[0].get_ydata().tolist()
         == model.cv_results_["loss"].to_pylist()
     )
+
+
+def test_words_of_weighted_rows_in_polars():
+    frame = pl.DataFrame({"said": ["good fun", "too bad", "never read"], "label": [1, 0, 1]})
+    model = fp.LogisticPerceptron(text=["said"]).fit(frame, "label", [1, 2, 0])
+    assert "said:too bad" in model.coef_names_ and "said:never" not in model.coef_names_
+
+
+def test_a_spline_whose_values_have_no_weight():
+    data = pa.table({"x": [None, None, 5.0], "z": [1.0, 2.0, 3.0]})
+    model = fp.PerceptronRegressor(splines=["x"]).fit(data, [1, 2, 9], [1, 1, 0])
+    assert model.predict(data[:2]) == pytest.approx([1, 2])

@@ -57,6 +57,7 @@ def test_every_kernel_stays_within_its_arrays(tmp_path, rng):
     fp.PerceptronRegressor().fit(X, X[:, 0] ** 2)
     fp.Perceptron().fit(X, two), fp.Perceptron().fit(X, X[:, 0] > 0)
     fp.Perceptron().fit(np.c_[X, X], y), fp.Perceptron().fit(wide, y).partial_fit(wide, y)
+    fp.Perceptron().fit(np.c_[X, X.sum(axis=1)], two)
     (tmp_path / "t.csv").write_text('t,label\n"a\n""b""",0\n"c",1')
     fp.Perceptron().fit(tmp_path / "t.csv", "label")
     words = pa.array(["", "é", "a b a b", "猫が好き 😀", None]).take(rng.integers(5, size=301))

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -67,6 +68,26 @@ def test_witness_check_is_exact():
     line[1, 1] = np.nextafter(1, 2)
     assert not is_witness(line, signs, np.ones(3), True)
     assert not is_witness(line[:, :1], signs[[0, 2, 1]], np.ones(3), True)
+
+
+@pytest.mark.parametrize(
+    "derived",
+    [
+        lambda X: np.c_[X, X.sum(axis=1)],
+        lambda X: X / X.sum(axis=1, keepdims=True),
+        lambda X: np.c_[X, 1.8 * X[:, 0] + 32, X[:, 1] > 1, X[:, 1] <= 1],
+    ],
+    ids=["a total", "shares", "another unit"],
+)
+def test_a_witness_among_columns_made_from_others(derived, rng):
+    X = rng.lognormal(size=(500, 4))
+    X, y = derived(X), X[:, 0] - X[:, 1] + rng.normal(size=500) > 0
+    rows = assert_witnessed(X, y).witness_
+    signed = np.c_[X[rows], np.ones(len(rows))] * np.where(y[rows], 1, -1)[:, None]
+    with mpmath.workdps(120):
+        _, sizes, turn = mpmath.svd_r(mpmath.matrix(signed.T.tolist()), full_matrices=True)
+        assert len(sizes) < len(rows) or min(sizes) < 1e-100
+        assert len({mpmath.sign(share) for share in turn[len(rows) - 1, :]}) == 1
 
 
 def test_xor():

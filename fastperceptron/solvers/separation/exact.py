@@ -7,8 +7,9 @@ from ...data.rows import Rows
 from ...layouts.storage import to_scipy
 from ..state import Witness
 from . import hinge
+from .residues import residues
 from .witness import constraints, is_witness, reduce_support
-from .working_set import Answer, WorkingSet
+from .working_set import Answer, WorkingSet, coordinates
 
 MAX_EXACT_SIZE = 1025  # weights, or rows where those are fewer
 _FIRST_RIDGE = 0.01  # as a share of the usual ‖x‖²
@@ -28,21 +29,35 @@ def can_decide(working: WorkingSet, n_classes: int) -> bool:
 
 def decide(working: WorkingSet, weights: ndarray, classes: ndarray) -> Answer:
     """The set must hold only these classes. `weights` are a first guess."""
-    answer = _Constraints(working, classes).decide(weights)
+    answer = (first := _Constraints(working, classes)).decide(weights)
     if answer.is_separated or answer.witness:
         return answer
+    if witness := _despite_rounding(working.part(first.telling_rows()), classes, len(weights)):
+        return Answer(weights, False, witness)
     # Rows of extreme length may have drowned the others in their rounding.
     lengths = np.sqrt(working.block.rows.squared_lengths(1.0))
     is_usual = lengths < _LONG * np.median(lengths)
     if is_usual.all():
         return answer
-    if (
-        witness := _Constraints(working.part(np.flatnonzero(is_usual)), classes)
-        .decide(weights)
-        .witness
-    ):
+    usual = working.part(np.flatnonzero(is_usual))
+    if witness := _Constraints(usual, classes).decide(weights).witness:
         return Answer(weights, False, witness)
     return _Constraints(working, classes, np.median(lengths) / lengths).decide(0 * weights)
+
+
+def _despite_rounding(working: WorkingSet, classes: ndarray, n_classes: int) -> Witness | None:
+    """Search again, with the residues of any columns that are mixes of others."""
+    picked, fit_intercept = working.picked, working.fit_intercept
+    if len(columns := working.used_columns()) >= len(picked.numbers):
+        return None
+    matrix = picked.block.rows.take(np.arange(len(picked.numbers))).select(columns).to_matrix()
+    if not (left := residues(matrix, fit_intercept)).size:
+        return None
+    block = picked.block._replace(rows=Rows.of_matrix(np.ascontiguousarray(np.c_[matrix, left])))
+    scaling = coordinates(block, block.rows.width, fit_intercept)
+    wider = WorkingSet(picked._replace(block=block), scaling, fit_intercept, working.seed)
+    start = np.zeros((n_classes, block.rows.width + 1), order="F")
+    return _Constraints(wider, classes, n_residues=left.shape[1]).decide(start).witness
 
 
 class _Constraints:
@@ -52,9 +67,17 @@ class _Constraints:
     """
 
     def __init__(
-        self, working: WorkingSet, classes: ndarray, factors: ndarray | None = None
+        self,
+        working: WorkingSet,
+        classes: ndarray,
+        factors: ndarray | None = None,
+        n_residues: int = 0,
     ) -> None:
-        """`factors` scale each row's constraints, which changes only their rounding."""
+        """`factors` scale each row's constraints, which changes only their rounding.
+
+        The last `n_residues` columns are mixes of the others; see `residues`.
+        """
+        self.n_residues, self._chosen = n_residues, np.empty(0, np.intp)
         self.factors = np.ones(working.block.rows.count) if factors is None else factors
         self.working, self.classes, self.columns = working, classes, working.used_columns()
         self.targets = classes.searchsorted(working.block.targets)
@@ -125,14 +148,20 @@ class _Constraints:
         few, shares = reduce_support(vectors[support], residuals[support])
         rivals, picks = np.divmod(chosen[support[few]], len(self.targets))
         raw, signs = self.working.picked.block.rows.take(picks), self._signs(picks, rivals)
+        shares = shares * self.factors[picks]
         if not is_witness(
-            raw.used_matrix(), signs, shares * self.factors[picks], self.working.fit_intercept
+            raw.used_matrix(), signs, shares, self.working.fit_intercept, self.n_residues
         ):
             return None
         met = self.classes[np.union1d(self.targets[picks], rivals)]
         return Witness(
             np.unique(self.working.picked.numbers[picks]), int(met[1]) if len(met) == 2 else None
         )
+
+    def telling_rows(self) -> ndarray:
+        """Return the rows that the search ended with, and as many again at random."""
+        others = self.working.rng.permutation(len(self.targets))[: len(self._chosen)]
+        return np.union1d(self._chosen % len(self.targets), others)
 
     def decide(self, weights: ndarray) -> Answer:
         """Solve for the constraints that matter, and add those that the solution breaks."""
@@ -143,7 +172,7 @@ class _Constraints:
         # Noise shows in a few rows drawn at random.
         chosen = self.working.rng.choice(real, min(size + 8, len(real)))
         for _ in range(_MOST_ROUNDS):
-            chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
+            chosen = self._chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
             vectors, found = self._vectors(*np.divmod(chosen, len(self.targets))[::-1]), None
             tries = 0
             for outcome in hinge.search(vectors, compact, ridge):
