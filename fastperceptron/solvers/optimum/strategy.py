@@ -18,7 +18,7 @@ _ROWS_A_WEIGHT = 12  # the least that a sampled Hessian is good for
 _ROWS_A_LEVEL = 12
 _PASSES_WORTH_A_MATRIX = 12
 _PASSES_WORTH_LEADING = 4
-_LEAST_PASSES_BEFORE_CHANGE = 25
+_LEAST_PASSES_BEFORE_CHANGE, _MOST_PASSES_BEFORE_CHANGE = 25, 400
 _MOST_CLASSES_BY_LEVELS = 16
 _CHEAP_PASS = 6e7  # about 2 ms
 _PASS_OVERHEAD = 4e6  # Python's work, in which a matrix product does this many multiplications
@@ -155,7 +155,10 @@ def choose(problem: Problem) -> list[tuple[str, float]]:
         return [("matrix", math.inf)]  # nothing else could vouch for the optimum
     later = sorted((price, name) for name, price in prices.items() if name != first)
     later = [(3 * price, name) for price, name in later if price < math.inf]
-    waits = [max(price, _LEAST_PASSES_BEFORE_CHANGE) for price, _ in later]
+    waits = [
+        min(max(price, _LEAST_PASSES_BEFORE_CHANGE), _MOST_PASSES_BEFORE_CHANGE)
+        for price, _ in later
+    ]
     return list(zip([first, *(name for _, name in later)], [*waits, math.inf], strict=True))
 
 
