@@ -66,6 +66,7 @@ def main():
         type=folder_name,
         help="fail if a case is slower than this baseline",
     )
+    parser.add_argument("-k", metavar="WORDS", default="", help="time only the matching cases")
     parser.add_argument("--data", metavar="FOLDER", help="the public files, for the real set")
     parser.add_argument("--tolerance", type=float, default=1.25, help="the slowdown that fails")
     parser.add_argument(
@@ -86,7 +87,7 @@ def main():
         return baseline.compare(RESULTS / args.compare, args.tolerance)
     output = RESULTS / f"last-{args.set}.json"
     if not args.again:
-        run(args.set, output, *pytest_options)
+        run(args.set, output, "-k", args.k, *pytest_options)
     found, environment = list(report.ratios(output)), report.environment(output)
     # Targets are set at full size.
     print(f"\n{environment}\n\n{report.table(found, args.set != 'quick')}\n")
