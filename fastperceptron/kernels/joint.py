@@ -47,13 +47,12 @@ def run_epoch(
     lag: ByClass,
     steps_before: int,
     z: ndarray,
-    updates: ndarray,
-) -> int:
-    """Returns the mistakes, or NON_FINITE. `updates` counts each row's, and `z` is scratch.
+) -> tuple[int, int]:
+    """Returns the mistakes, or NON_FINITE, and the updates. `z` is scratch.
 
     Unless it is empty, `lag` collects each update times the number of steps before it.
     """
-    mistakes = 0
+    mistakes = updates = 0
     for k in range(len(order)):
         i = order[k]
         fetch_row(rows, order[min(k + 4, len(order) - 1)])
@@ -66,13 +65,13 @@ def run_epoch(
             if z[c] > best:
                 rival, best = c, z[c]
         if not math.isfinite(own - best):
-            return NON_FINITE
+            return NON_FINITE, updates
         if own - best < steps.margin:
             step = steps.rate * (row_weights[i] if len(row_weights) else 1.0)
             step *= min(1.0, steps.longest / squared_length(rows, i))
             _move(rows, i, y, rival, step, steps.bias_input, w)
             if len(lag.dense):
                 _move(rows, i, y, rival, step * (steps_before + k), steps.bias_input, lag)
-            updates[i] += 1
+            updates += 1
             mistakes += own <= best
-    return mistakes
+    return mistakes, updates

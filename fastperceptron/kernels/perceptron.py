@@ -86,19 +86,18 @@ def _next_margin(
 
 
 @kernel
-def find_leads(scores: ndarray, targets: ndarray, margins: ndarray, rivals: ndarray) -> None:
+def find_leads(scores: ndarray, targets: ndarray, leads: ndarray) -> None:
+    """Find by how much each row's class leads its best rival."""
     outputs, n = scores.shape
     for i in range(0, n, WIDE):
         count = min(WIDE, n - i)
         y = load_first(targets, i, WIDE, count)
-        own, best, rival = splat(0.0, WIDE), splat(-math.inf, WIDE), splat(0.0, WIDE)
+        own, best = splat(0.0, WIDE), splat(-math.inf, WIDE)
         for c in range(outputs):
             z = load_first(scores, c * n + i, WIDE, count)
             own, z = if_equal(y, c, z, own), if_equal(y, c, -math.inf, z)
-            best, rival = if_less(best, z, z, best), if_less(best, z, c, rival)
-        store_first(margins, i, own - best, count)
-        for k in range(count):
-            rivals[i + k] = lane(rival, k)
+            best = if_less(best, z, z, best)
+        store_first(leads, i, own - best, count)
 
 
 @kernel

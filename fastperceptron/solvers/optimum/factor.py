@@ -47,8 +47,10 @@ class Cholesky(NamedTuple):
         return cls(lower, units)
 
     def solve(self, right: ndarray) -> ndarray:
-        substitute(self.lower[None], True, True, scaled := (right * self.units)[None])
-        return scaled[0] * self.units
+        """Solve for a vector, or for each row of a matrix."""
+        scaled = np.multiply(right, self.units, order="C")
+        substitute(self.lower[None], True, True, scaled.reshape(-1, len(self.units)))
+        return scaled * self.units
 
     def whitened(self, gradients: ndarray) -> ndarray:
         """Return gradients·T, for T with Tᵀ·H·T = I."""

@@ -1,6 +1,8 @@
 """L-BFGS: a preconditioner, corrected by what the last steps showed of the curvature."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -20,11 +22,39 @@ class Preconditioner(Protocol):
         """Return about H⁻¹·gradient, both about the centre. The gradient may be overwritten."""
 
 
+class Secants:
+    """The last steps, each with the change that it made in the gradient."""
+
+    def __init__(self, count: int) -> None:
+        self.pairs: deque[tuple[ndarray, ndarray, float]] = deque(maxlen=count)
+
+    def learn(self, step: ndarray, gradient_change: ndarray) -> None:
+        if (sy := inner(step, gradient_change)) > 0:
+            self.pairs.append((step, gradient_change, sy))
+
+    def step(
+        self, gradient: ndarray, precondition: Callable[[ndarray], ndarray], scale: float
+    ) -> tuple[ndarray, float]:
+        """Return the step to the model's minimum, and the fall that it predicts."""
+        step, shares = -gradient, []
+        # The two-loop recursion. Each correction is added while the next product is taken.
+        factor, added = 0.0, step
+        for s, y, sy in reversed(self.pairs):
+            shares.append(add_then_inner(step, factor, added, s) / sy)
+            factor, added = -shares[-1], y
+        add_then_inner(step, factor, added, added)
+        step = precondition(step)
+        factor, added = scale - 1, step
+        for s, y, sy in self.pairs:
+            factor, added = shares.pop() - add_then_inner(step, factor, added, y) / sy, s
+        return step, -0.5 * add_then_inner(step, factor, added, gradient)
+
+
 class QuasiNewton:
     def __init__(self, local: Local, preconditioner: Preconditioner) -> None:
         self.local, self.preconditioner, self.flat = local, preconditioner, preconditioner.flat
         count = min(max(local.problem.dataset.room // (2 * local.free.size), 3), _MOST_PAIRS)
-        self._pairs: deque[tuple[ndarray, ndarray, float]] = deque(maxlen=count)
+        self.secants = Secants(count)
         self._constant = np.flatnonzero(local.is_constant[:-1] & (local.raw_diagonal[:-1] > 0))
 
     def _precondition(self, gradient: ndarray, weights: ndarray, is_step: bool = True) -> ndarray:
@@ -38,31 +68,19 @@ class QuasiNewton:
         return local.to_raw(step)
 
     def step(self, here: Point) -> tuple[ndarray, float]:
-        """Return the step to the model's minimum, and the fall that it predicts."""
-        step, shares = -here.gradient, []
-        # The two-loop recursion. Each correction is added while the next product is taken.
-        factor, added = 0.0, step
-        for s, y, sy in reversed(self._pairs):
-            shares.append(add_then_inner(step, factor, added, s) / sy)
-            factor, added = -shares[-1], y
-        add_then_inner(step, factor, added, added)
-        step = self._precondition(step, -here.weights[self._constant])
-        factor, added = self._scale() - 1, step
-        for s, y, sy in self._pairs:
-            factor, added = shares.pop() - add_then_inner(step, factor, added, y) / sy, s
-        return step, -0.5 * add_then_inner(step, factor, added, here.gradient)
+        precondition = partial(self._precondition, weights=-here.weights[self._constant])
+        return self.secants.step(here.gradient, precondition, self._scale())
 
     def learn(self, step: ndarray, gradient_change: ndarray) -> None:
-        if (sy := inner(step, gradient_change)) > 0:
-            self._pairs.append((step, gradient_change, sy))
+        self.secants.learn(step, gradient_change)
 
     def inherit(self, previous: "QuasiNewton") -> None:
-        self._pairs.extend(list(previous._pairs)[-_INHERITED_PAIRS:])
+        self.secants.pairs.extend(list(previous.secants.pairs)[-_INHERITED_PAIRS:])
 
     def _scale(self) -> float:
         """Fit the preconditioner's size to the last step. A whole Hessian has the right one."""
-        if not self._pairs or self.local.trusts_sample:
+        if not self.secants.pairs or self.local.trusts_sample:
             return 1.0
-        s, y, sy = self._pairs[-1]
+        s, y, sy = self.secants.pairs[-1]
         expected = inner(y, self._precondition(y.copy(), s[self._constant], False))
         return sy / expected if expected > 0 else 1.0

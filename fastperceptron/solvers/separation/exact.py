@@ -7,7 +7,7 @@ from ...data.rows import Rows
 from ...layouts.storage import to_scipy
 from ..state import Witness
 from . import hinge
-from .residues import residues
+from .remainders import remainders
 from .witness import constraints, is_witness, reduce_support
 from .working_set import Answer, WorkingSet, coordinates
 
@@ -20,44 +20,45 @@ _LONG = 1000  # times the usual length
 _LEAST_RESIDUAL = 1e-6  # as a share of the largest. Smaller ones vanish with the ridge
 
 
-def can_decide(working: WorkingSet, n_classes: int) -> bool:
-    rows = working.block.rows
-    if (n_classes - 1) * min(rows.count, rows.width + 1) <= MAX_EXACT_SIZE:
-        return True
-    return (n_classes - 1) * (len(working.used_columns()) + 1) <= MAX_EXACT_SIZE
+def can_decide(working: WorkingSet) -> bool:
+    size = min(working.rows.count, len(working.used_columns) + 1)
+    return (len(working.classes) - 1) * size <= MAX_EXACT_SIZE
 
 
-def decide(working: WorkingSet, weights: ndarray, classes: ndarray) -> Answer:
-    """The set must hold only these classes. `weights` are a first guess."""
-    answer = (first := _Constraints(working, classes)).decide(weights)
+def decide(working: WorkingSet, weights: ndarray) -> Answer:
+    """`weights` are a first guess."""
+    answer, last_rows = _Constraints(working).decide(weights)
     if answer.is_separated or answer.witness:
         return answer
-    if witness := _despite_rounding(working.part(first.telling_rows()), classes, len(weights)):
+    others = working.rng.permutation(working.rows.count)[: len(last_rows)]
+    if witness := _despite_rounding(working.part(np.union1d(last_rows, others))):
         return Answer(weights, False, witness)
     # Rows of extreme length may have drowned the others in their rounding.
-    lengths = np.sqrt(working.block.rows.squared_lengths(1.0))
+    lengths = np.sqrt(working.rows.squared_lengths(1.0))
     is_usual = lengths < _LONG * np.median(lengths)
     if is_usual.all():
         return answer
     usual = working.part(np.flatnonzero(is_usual))
-    if witness := _Constraints(usual, classes).decide(weights).witness:
+    if witness := _Constraints(usual).decide(weights)[0].witness:
         return Answer(weights, False, witness)
-    return _Constraints(working, classes, np.median(lengths) / lengths).decide(0 * weights)
+    return _Constraints(working, np.median(lengths) / lengths).decide(0 * weights)[0]
 
 
-def _despite_rounding(working: WorkingSet, classes: ndarray, n_classes: int) -> Witness | None:
-    """Search again, with the residues of any columns that are mixes of others."""
+def _despite_rounding(working: WorkingSet) -> Witness | None:
+    """Search again, with the remainders of any columns that are mixes of others."""
     picked, fit_intercept = working.picked, working.fit_intercept
-    if len(columns := working.used_columns()) >= len(picked.numbers):
+    if len(columns := working.used_columns) >= len(picked.numbers):
         return None
     matrix = picked.block.rows.take(np.arange(len(picked.numbers))).select(columns).to_matrix()
-    if not (left := residues(matrix, fit_intercept)).size:
+    if not (left := remainders(matrix, fit_intercept)).size:
         return None
     block = picked.block._replace(rows=Rows.of_matrix(np.ascontiguousarray(np.c_[matrix, left])))
     scaling = coordinates(block, block.rows.width, fit_intercept)
-    wider = WorkingSet(picked._replace(block=block), scaling, fit_intercept, working.seed)
-    start = np.zeros((n_classes, block.rows.width + 1), order="F")
-    return _Constraints(wider, classes, n_residues=left.shape[1]).decide(start).witness
+    wider = WorkingSet(
+        picked._replace(block=block), working.classes, scaling, fit_intercept, working.seed, 1
+    )
+    start = np.zeros((len(working.classes), block.rows.width + 1), order="F")
+    return _Constraints(wider, n_remainders=left.shape[1]).decide(start)[0].witness
 
 
 class _Constraints:
@@ -67,21 +68,16 @@ class _Constraints:
     """
 
     def __init__(
-        self,
-        working: WorkingSet,
-        classes: ndarray,
-        factors: ndarray | None = None,
-        n_residues: int = 0,
+        self, working: WorkingSet, factors: ndarray | None = None, n_remainders: int = 0
     ) -> None:
         """`factors` scale each row's constraints, which changes only their rounding.
 
-        The last `n_residues` columns are mixes of the others; see `residues`.
+        The last `n_remainders` columns are mixes of the others; see `remainders`.
         """
-        self.n_residues, self._chosen = n_residues, np.empty(0, np.intp)
-        self.factors = np.ones(working.block.rows.count) if factors is None else factors
-        self.working, self.classes, self.columns = working, classes, working.used_columns()
-        self.targets = classes.searchsorted(working.block.targets)
-        self.rows, self.basis = working.block.rows, None
+        self.working, self.n_remainders = working, n_remainders
+        self.factors = np.ones(working.rows.count) if factors is None else factors
+        self.classes, self.targets = working.classes, working.targets
+        self.columns, self.rows, self.basis = working.used_columns, working.rows, None
         if len(self.columns) >= self.rows.count:  # the rows' own span is smaller
             self.rows, self.basis = self._in_row_span()
 
@@ -113,7 +109,7 @@ class _Constraints:
         )
 
     def _compact(self, weights: ndarray) -> ndarray:
-        relative = weights[self.classes[1:]] - weights[self.classes[0]]
+        relative = weights[1:] - weights[0]
         if self.basis is None:
             return relative[:, np.append(self.columns, -1)].ravel()
         return np.zeros(len(relative) * (self.rows.width + 1))
@@ -121,23 +117,13 @@ class _Constraints:
     def _full(self, compact: ndarray, shape: tuple[int, ...]) -> ndarray:
         own, weights = compact.reshape(len(self.classes) - 1, -1), np.zeros(shape, order="F")
         if self.basis is not None:
-            whole = self.working.block.rows.weighted_sums(own[:, :-1] @ self.basis.T)
+            whole = self.working.rows.weighted_sums(own[:, :-1] @ self.basis.T)
             own = np.c_[whole[:, self.columns], own[:, -1]]
-        weights[np.ix_(self.classes[1:], np.append(self.columns, -1))] = own
+        weights[1:, np.append(self.columns, -1)] = own
         return weights
 
     def _margins(self, weights: ndarray) -> ndarray:
-        """Return each constraint's, flat, from (classes, rows). A row's own class gets inf."""
-        scores = self.working.block.rows.scores(
-            weights[self.classes[1:]] - weights[self.classes[0]]
-        )
-        scores, own = (
-            np.r_[np.zeros((1, len(self.targets))), scores],
-            (self.targets, np.arange(len(self.targets))),
-        )
-        margins = (scores[own] - scores) * self.factors
-        margins[own] = np.inf
-        return margins.ravel()
+        return (self.working.margins(weights) * self.factors).ravel()
 
     def _witness(self, chosen: ndarray, vectors: ndarray, residuals: ndarray) -> Witness | None:
         pulls = residuals * np.linalg.norm(vectors, axis=1)
@@ -150,7 +136,7 @@ class _Constraints:
         raw, signs = self.working.picked.block.rows.take(picks), self._signs(picks, rivals)
         shares = shares * self.factors[picks]
         if not is_witness(
-            raw.used_matrix(), signs, shares, self.working.fit_intercept, self.n_residues
+            raw.used_matrix(), signs, shares, self.working.fit_intercept, self.n_remainders
         ):
             return None
         met = self.classes[np.union1d(self.targets[picks], rivals)]
@@ -158,13 +144,11 @@ class _Constraints:
             np.unique(self.working.picked.numbers[picks]), int(met[1]) if len(met) == 2 else None
         )
 
-    def telling_rows(self) -> ndarray:
-        """Return the rows that the search ended with, and as many again at random."""
-        others = self.working.rng.permutation(len(self.targets))[: len(self._chosen)]
-        return np.union1d(self._chosen % len(self.targets), others)
+    def decide(self, weights: ndarray) -> tuple[Answer, ndarray]:
+        """Solve for the constraints that matter, and add those that the solution breaks.
 
-    def decide(self, weights: ndarray) -> Answer:
-        """Solve for the constraints that matter, and add those that the solution breaks."""
+        Also returns the row of each constraint that it ended with.
+        """
         compact, ridge = self._compact(weights), self.working.scaling.mean_norm * _FIRST_RIDGE
         margins, size = self._margins(weights), len(compact)
         real = np.flatnonzero(margins < np.inf)
@@ -172,22 +156,22 @@ class _Constraints:
         # Noise shows in a few rows drawn at random.
         chosen = self.working.rng.choice(real, min(size + 8, len(real)))
         for _ in range(_MOST_ROUNDS):
-            chosen = self._chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
-            vectors, found = self._vectors(*np.divmod(chosen, len(self.targets))[::-1]), None
-            tries = 0
+            chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
+            rivals, picks = np.divmod(chosen, len(self.targets))
+            vectors, found, tries = self._vectors(picks, rivals), None, 0
             for outcome in hinge.search(vectors, compact, ridge):
                 if outcome.residuals is None:
                     found = outcome
                 elif (tries := tries + 1) <= _MOST_TRIES and (
                     witness := self._witness(chosen, vectors, outcome.residuals)
                 ):
-                    return Answer(weights, False, witness)
+                    return Answer(weights, False, witness), picks
             if found is None:
                 break
             compact, ridge = found.weights, min(100 * found.ridge, self.working.scaling.mean_norm)
             margins = self._margins(weights := self._full(compact, weights.shape))
             if margins.min() > 0.1:
-                return Answer(weights, True)
+                return Answer(weights, True), picks
             # Old members stay, or the weights would swing back.
             chosen = chosen[np.argsort(margins[chosen])[: 2 * size + 100]]
-        return Answer(weights)
+        return Answer(weights), picks

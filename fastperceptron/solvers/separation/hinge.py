@@ -13,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...data.rows import Rows
+from ...kernels.hinge import hinge_slopes
 from ...simd.sums import inner
 from ..optimum.factor import Cholesky
 
@@ -29,14 +30,14 @@ class Outcome(NamedTuple):
     residuals: ndarray | None  # None: the weights meet every constraint
 
 
-def _best_length(gaps: ndarray, moves: ndarray, slope: float, bend: float) -> float:
+def best_length(gaps: ndarray, moves: ndarray, slope: float, bend: float) -> float:
     """Minimise Σ max(0, gaps − t·moves)² / 2 + slope·t + bend·t² / 2."""
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(100):
-        active = moves * (gaps > length * moves)
-        first = slope + bend * length - inner(active, gaps - length * moves)
+        pull, curvature = hinge_slopes(gaps, moves, length)
+        first = slope + bend * length - pull
         low, high = (length, high) if first < 0 else (low, length)
-        proposed = length - first / (bend + inner(active, active) + 1e-300)
+        proposed = length - first / (bend + curvature + 1e-300)
         if abs(proposed - length) <= 1e-13 * length:
             break
         length = proposed if low < proposed < high else (low + high) / 2
@@ -90,7 +91,7 @@ def search(vectors: ndarray, weights: ndarray, ridge: float) -> Iterator[Outcome
             residuals = np.maximum(gaps, 0.0)
             downhill = rows.weighted_sum(residuals)[:-1] - ridge * weights
             moves = times(step := gram.factor(gaps > 0, ridge).solve(downhill))
-            length = _best_length(
+            length = best_length(
                 gaps, moves, ridge * inner(weights, step), ridge * inner(step, step)
             )
             weights, gaps = weights + length * step, gaps - length * moves

@@ -52,23 +52,18 @@ class Rule:
         if lag is not None:
             self._lag = _by_class(lag, n_dense)
 
-    def cycle(
-        self, block: Block, order: ndarray | None = None, updates: ndarray | None = None
-    ) -> int:
-        """Visit each row once, and return the mistakes. `updates` counts each row's."""
+    def cycle(self, block: Block, order: ndarray | None = None) -> int:
+        """Visit each row once, and return the mistakes."""
         order = np.arange(block.rows.count) if order is None else order
-        updates = np.zeros(block.rows.count, np.int64) if updates is None else updates
-        data, before = (block.rows.layout, block.targets, block.weights, order), updates.sum()
+        data = block.rows.layout, block.targets, block.weights, order
         scratch = np.empty(len(self._weights.dense))
-        mistakes = run_epoch(
-            *data, self.steps, self._weights, self._lag, self.count, scratch, updates
+        mistakes, updates = run_epoch(
+            *data, self.steps, self._weights, self._lag, self.count, scratch
         )
         if mistakes == NON_FINITE:
             raise NonFiniteError
-        self.count, self.updates = (
-            self.count + len(order),
-            self.updates + int(updates.sum() - before),
-        )
+        self.count += len(order)
+        self.updates += updates
         return mistakes
 
     @property

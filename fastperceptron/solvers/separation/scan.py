@@ -15,15 +15,6 @@ from ...kernels.perceptron import find_leads, pick_near
 _SCORES_AT_ONCE = 2**17
 
 
-def leads(scores: ndarray, targets: ndarray) -> tuple[ndarray, ndarray]:
-    """Return by how much each row's class leads its best rival, and that rival."""
-    if len(scores) == 1:
-        return np.where(targets, scores[0], -scores[0]), targets == 0
-    margins, rivals = np.empty(len(targets)), np.empty(len(targets), np.int64)
-    find_leads(scores, targets, margins, rivals)
-    return margins, rivals
-
-
 def as_outputs(weights: ndarray) -> ndarray:
     """Turn a row for each class into the model's weights, which for two classes are one row."""
     return weights[1:] - weights[:1] if len(weights) == 2 else weights
@@ -51,7 +42,10 @@ class Scanner:
     def _margins(self, block: Block) -> ndarray:
         if (scores := block.rows.defined_scores(self.weights, self._rounding)) is None:
             raise NonFiniteError
-        return scores[0] if len(scores) == 1 else leads(scores, block.targets)[0]
+        if len(scores) == 1:
+            return scores[0]
+        find_leads(scores, block.targets, leads := np.empty(block.rows.count))
+        return leads
 
     def __call__(self, block: Block) -> Scan:
         size = (

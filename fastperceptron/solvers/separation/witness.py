@@ -58,22 +58,22 @@ def reduce_support(vectors: ndarray, shares: ndarray) -> tuple[ndarray, ndarray]
 
 
 def is_witness(
-    rows: ndarray, signs: ndarray, shares: ndarray, fit_intercept: bool, n_residues: int = 0
+    rows: ndarray, signs: ndarray, shares: ndarray, fit_intercept: bool, n_remainders: int = 0
 ) -> bool:
     """Check that Σ λᵢ·signsᵢ ⊗ (xᵢ, 1) = 0 for some λ > 0, on the raw values and despite rounding.
 
     Floating point shows that a square part of the system has a positive solution, with an error
     bound. Any further equations must follow from those exactly, which is a question of rank.
-    `shares` is a guess at λ, and only sets the scales. The last `n_residues` columns are rounded
+    `shares` is a guess at λ, and only sets the scales. The last `n_remainders` columns are rounded
     mixes of the others, which add no equation but can stand in for one.
     """
-    rows, residues = np.hsplit(rows, [rows.shape[1] - n_residues])
+    rows, remainders = np.hsplit(rows, [rows.shape[1] - n_remainders])
     count, exact, moved = len(rows), rows, rows
     if fit_intercept:
         # Moving the origin keeps the solutions, and takes an offset out of the condition number.
         exact = np.c_[rows, np.ones(count)]
         moved = np.c_[rows - np.median(rows, axis=0), np.ones(count)]
-    equations = _balanced(constraints(np.c_[moved, residues], signs), shares)
+    equations = _balanced(constraints(np.c_[moved, remainders], signs), shares)
     if equations.shape[1] < count - 1 or not math.isfinite(equations.sum()):
         return False
     if equations.shape[1] >= count:

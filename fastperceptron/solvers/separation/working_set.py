@@ -1,7 +1,8 @@
-"""Rows that fit in memory, and the search for weights that separate them or for a witness."""
+"""Rows that fit in memory, in coordinates where their values are near ±1."""
 
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy import ndarray
@@ -11,17 +12,15 @@ from ...data.block import Block
 from ...data.moments import block_moments
 from ...data.sampling import Picked
 from ...data.scaling import Scaling
-from ...kernels.joint import Steps
-from ...layouts.storage import EMPTY
 from ...runtime.threads import map_in_order
 from ..state import Witness
-from .rule import LONGEST_ROW, Rule
-from .scan import as_outputs, leads
+from .scan import as_outputs
 
 _ALIKE = 3  # columns within this factor of each other are taken to share a unit
-_SWEEPS = 6  # over some rows, before others get another look
-_NEAR = 2  # margins, within which a row may soon matter
-_SHARE_WORK = 2**21  # multiplications that are worth a thread
+_SHARE_WORK = 2**23  # multiplications that are worth a thread
+_MOST_SHARES = 8
+
+Result = TypeVar("Result")
 
 
 def coordinates(block: Block, n_numeric: int, center: bool) -> Scaling:
@@ -45,11 +44,6 @@ def coordinates(block: Block, n_numeric: int, center: bool) -> Scaling:
     return scaling._replace(mean_norm=float(np.median(lengths)) or 1.0)
 
 
-def rule_steps(scaling: Scaling, fit_intercept: bool) -> Steps:
-    length = scaling.mean_norm
-    return Steps(1 / length, 1.0, float(fit_intercept), LONGEST_ROW * length)
-
-
 class Answer(NamedTuple):
     weights: ndarray  # a row for each class, in standard coordinates
     is_separated: bool = False
@@ -57,76 +51,65 @@ class Answer(NamedTuple):
 
 
 class WorkingSet:
+    """`picked` holds the raw rows. `rows` are scaled, and `targets` are places in `classes`."""
+
     def __init__(
-        self, picked: Picked, scaling: Scaling, fit_intercept: bool, seed: int, threads: int = 1
+        self,
+        picked: Picked,
+        classes: ndarray,
+        scaling: Scaling,
+        fit_intercept: bool,
+        seed: int,
+        threads: int,
     ) -> None:
-        self.threads = threads
-        self.picked, self.scaling, self.fit_intercept = picked, scaling, fit_intercept
-        self.block = picked.block.take(np.arange(len(picked.numbers)), scaling)._replace(
-            weights=EMPTY
-        )
-        self.rng, self.seed = np.random.default_rng(seed), seed
-        self.updates = np.zeros(self.block.rows.count, np.int64)  # of each row, lately
+        self.picked, self.classes, self.scaling = picked, classes, scaling
+        self.fit_intercept, self.seed, self.threads = fit_intercept, seed, threads
+        rows, targets = picked.block.rows, picked.block.targets
+        self.rows = rows.take(np.arange(rows.count), scaling)
+        self.targets = classes.searchsorted(targets).astype(targets.dtype)
+        self.rng = np.random.default_rng(seed)
 
-    def leads(self, weights: ndarray) -> tuple[ndarray, ndarray]:
-        outputs, count = np.asfortranarray(as_outputs(weights)), self.block.rows.count
-        shares = 1 + min(self.block.rows.entries * len(outputs) // _SHARE_WORK, 15)
+    def part(self, picks: ndarray, places: ndarray | None = None) -> "WorkingSet":
+        """Return some rows. `places` are those of the only classes that they have, in order."""
+        classes = self.classes if places is None else self.classes[places]
+        shared = self.scaling, self.fit_intercept, self.seed, self.threads
+        return WorkingSet(self.picked.take(picks), classes, *shared)
 
-        def of(piece: Block) -> tuple[ndarray, ndarray]:
-            return leads(piece.rows.scores(outputs), piece.targets)
+    def map(self, task: Callable[[int, int], Result], count: int) -> Iterator[Result]:
+        """Share `count` of the rows among the threads. The task gets a start and a stop."""
+        work = self.rows.entries * count // self.rows.count * (len(self.classes) + 8)
+        size = -(-count // min(1 + work // _SHARE_WORK, _MOST_SHARES))
+        starts = range(0, count, size)
+        threads = min(self.threads, len(starts))
+        return map_in_order(lambda start: task(start, start + size), starts, threads)
 
-        parts = map_in_order(of, self.block.pieces(-(-count // shares)), min(self.threads, shares))
-        margins, rivals = map(np.concatenate, zip(*parts, strict=True))
-        return margins, rivals
+    def margins(self, weights: ndarray, own: float = np.inf) -> ndarray:
+        """Return by how much each row's class leads each class, as (classes, rows).
 
-    def warm_up(self, rule: Rule, epochs: int) -> None:
-        weights = self.picked.block.weights
-        block = self.block._replace(weights=weights / weights.mean() if len(weights) else EMPTY)
-        for _ in range(epochs):
-            rule.cycle(block, self.rng.permutation(block.rows.count))
+        Against its own class, a row gets `own`.
+        """
+        outputs = np.asfortranarray(as_outputs(weights))
+        margins = np.empty((len(weights), self.rows.count))
 
-    def cycle(self, rule: Rule, rounds: int) -> int:
-        """Run the rule on the rows near the boundary. Returns the fewest mistakes that it saw."""
-        fewest, self.updates[:] = self.block.rows.count, 0
-        for done in count():
-            margins = self.leads(rule.current)[0]
-            fewest = min(fewest, int((margins <= 0).sum()))
-            if not fewest or done == rounds:
-                break
-            near = np.flatnonzero(margins < _NEAR)
-            for _ in range(min(len(margins) // len(near), _SWEEPS)):
-                chosen = near
-                for _ in range(_SWEEPS):  # rows that moved the weights are likely to again
-                    before = self.updates[chosen]
-                    rule.cycle(self.block, self.rng.permutation(chosen), self.updates)
-                    chosen = chosen[self.updates[chosen] > before]
-        return fewest
+        def fill(start: int, stop: int) -> None:
+            scores, targets = self.rows.slice(start, stop).scores(outputs), self.targets[start:stop]
+            if len(scores) == 1:
+                scores = np.concatenate([np.zeros_like(scores), scores])
+            places, part = (targets, np.arange(len(targets))), margins[:, start:stop]
+            np.subtract(scores[places], scores, out=part)
+            part[places] = own
 
-    def nearest_separator(self, preferred: ndarray, separator: ndarray) -> ndarray:
-        """Move as little as will do from weights that generalise towards those that separate."""
-        for share in (0.25, 0.5, 0.75):
-            if self.leads(mix := (1 - share) * preferred + share * separator)[0].min() > 1e-3:
-                return mix
-        return separator
+        for _ in self.map(fill, self.rows.count):
+            pass
+        return margins
 
-    def repeats(self) -> Witness | None:
-        """Return two equal rows of different classes, found by their score under random weights."""
-        block = self.picked.block
-        hashes = self.block.rows.scores(self.rng.random((1, block.rows.width + 1)))[0]
-        order = np.argsort(hashes)
-        clashes = (np.diff(hashes[order]) == 0) & (np.diff(block.targets[order]) != 0)
-        if not clashes.any():
-            return None
-        two = block.take(picks := order[clashes.argmax() :][:2])
-        if np.not_equal(*two.rows.used_matrix()).any():
-            return None
-        return Witness(np.sort(self.picked.numbers[picks]), int(two.targets.max()))
+    def leads(self, weights: ndarray) -> ndarray:
+        """Return by how much each row's class leads its best rival."""
+        return self.margins(weights).min(axis=0)
 
-    def part(self, picks: ndarray) -> "WorkingSet":
-        return WorkingSet(self.picked.take(picks), self.scaling, self.fit_intercept, self.seed)
-
+    @cached_property
     def used_columns(self) -> ndarray:
-        rows = self.block.rows
+        rows = self.rows
         is_used = np.zeros(rows.width, bool)
         if rows.dense is not None:
             idle = rows.dense[0] * self.fit_intercept

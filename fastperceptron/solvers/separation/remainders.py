@@ -1,7 +1,7 @@
 """What rounding leaves of a column that was worked out from others, such as a total.
 
 It is too small to separate anything in float64. But a witness holds on the raw values, so it must
-balance these residues too, and the search sees them only once they are columns of their own.
+balance these remainders too, and the search sees them only once they are columns of their own.
 """
 
 import numpy as np
@@ -10,10 +10,10 @@ from numpy import ndarray
 from ...simd.sums import precise_products
 
 _DEPENDENT = 1e-8  # of a column's length
-_NO_RESIDUE = 1e-22  # of the terms that cancel: the mix was exact
+_NO_REMAINDER = 1e-22  # of the terms that cancel: the mix was exact
 
 
-def residues(matrix: ndarray, fit_intercept: bool) -> ndarray:
+def remainders(matrix: ndarray, fit_intercept: bool) -> ndarray:
     """Return the mixes of (matrix, 1) that nearly vanish, each accurate to its own last digits."""
     from scipy.linalg import qr, solve_triangular
 
@@ -29,7 +29,7 @@ def residues(matrix: ndarray, fit_intercept: bool) -> ndarray:
         factors = np.append(-mix[is_part], 1.0) * units[columns]
         terms = np.ascontiguousarray(np.c_[matrix[:, columns], np.ones(len(matrix))])
         factors = np.append(factors, -centre[columns] @ factors)
-        precise_products(terms, factors, residue := np.empty(len(matrix)))
-        if np.ptp(residue) > _NO_RESIDUE * (np.abs(terms) @ np.abs(factors)).max():
-            found.append(residue)
+        precise_products(terms, factors, remainder := np.empty(len(matrix)))
+        if np.ptp(remainder) > _NO_REMAINDER * (np.abs(terms) @ np.abs(factors)).max():
+            found.append(remainder)
     return np.array(found).reshape(-1, len(matrix)).T
