@@ -6,107 +6,135 @@ weights move in faint directions only if they must.
 """
 
 import operator
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 from numpy import ndarray
 
+from ...runtime.threads import map_in_order
 from ...simd.sums import add_then_inner, inner
 from ..optimum.factor import Cholesky
 from ..optimum.lbfgs import Secants
 from .exact import MAX_EXACT_SIZE
 from .hinge import best_length
-from .working_set import WorkingSet
+from .working_set import LabelledRows, WorkingSet
 
 _MARGIN = 0.2  # of the rule's. Asking for more would move the weights further
 _WIDE_ENOUGH = 0.1  # of that margin
-_STEPS_A_TURN = 5
+_NO_RIVAL = 1e30  # a row's lead over its own class. Infinity times a move of 0 would be NaN
+_STEPS_A_TURN = 8
 _SECANTS = 8
+_GRAM_ROWS = 3  # for each column, in each turn
 _FIRST_DAMPING = 0.1  # as a share of a column's usual square
 _LEAST_DAMPING = 1e-13  # as a share of the column's own
 
 
+class _Preconditioner:
+    """The Gram matrix of all the rows, summed a few at a time as its damping falls.
+
+    That of the rows near the boundary would be blind to those that are about to come near.
+    """
+
+    def __init__(self, working: WorkingSet) -> None:
+        self._working, self._places = working, np.append(working.used_columns, -1)
+        self._order, self._count = working.rng.permutation(working.rows.count), 0
+        self._gram = np.zeros((len(self._places),) * 2)
+        self._damping = _FIRST_DAMPING * working.scaling.mean_norm / len(self._places)
+
+    def _gram_of(self, picks: ndarray) -> ndarray:
+        rows = self._working.rows.take(picks).select(self._working.used_columns)
+        return rows.gram(np.ones(len(picks)))
+
+    def sharpen(self) -> None:
+        more = np.sort(self._order[self._count :][: _GRAM_ROWS * len(self._places)])
+        if len(more):
+            halves = map_in_order(self._gram_of, np.array_split(more, 2), self._working.threads)
+            self._gram += operator.add(*halves)
+            self._gram[-1] *= self._working.fit_intercept
+            self._count += len(more)
+        ridge = self._count * self._damping
+        sizes = self._gram.diagonal() + ridge
+        self._factor = Cholesky.of(self._gram, np.maximum(ridge / sizes, _LEAST_DAMPING), sizes)
+        self._damping /= 6
+
+    def __call__(self, gradient: ndarray) -> ndarray:
+        solved = np.zeros_like(gradient)
+        solved[self._places] = self._factor.solve(gradient[self._places].T).T
+        return solved
+
+
+def _by_class(step: ndarray) -> ndarray:
+    """Steps and gradients are (features + 1, outputs), and two classes have one output."""
+    return step.T if step.shape[1] > 1 else np.r_[0 * step.T, step.T]
+
+
+def _advance(rows: LabelledRows, gaps: ndarray, step: ndarray) -> None:
+    """Scale the step to its best length, and move the gaps with it."""
+    moves = rows.margins(_by_class(step), own=0.0)
+    length = best_length(gaps.ravel(), moves.ravel(), 0.0, 0.0)
+    add_then_inner(gaps, -length, moves, moves)
+    step *= length
+
+
 class Descent:
+    """A turn takes a few steps on the rows nearest the boundary, and weighs their sum on all."""
+
     def __init__(self, working: WorkingSet, weights: ndarray) -> None:
         self._working, self.weights = working, np.array(weights, order="F")
-        self._gaps = _MARGIN - working.margins(self.weights, own=_MARGIN)
+        self._gaps = _MARGIN - working.margins(self.weights, own=_NO_RIVAL)
         self._secants = Secants(_SECANTS)
-        self._has_gram = len(working.used_columns) < MAX_EXACT_SIZE
-        self._places = np.append(working.used_columns, -1)
-        self._damping = _FIRST_DAMPING * working.scaling.mean_norm / len(self._places)
+        has_gram = len(working.used_columns) < MAX_EXACT_SIZE
+        self._preconditioner = _Preconditioner(working) if has_gram else None
+        self.losses: list[float] = []  # at the start, and after each turn
         self._measure()
-        self.losses = [self._loss]  # after each turn
 
     def _measure(self) -> None:
-        """Find the loss and its gradient, which is laid out as (features + 1, classes)."""
-        working, worst = self._working, self._gaps.max(axis=0)
-        self.least_lead = 1 - worst.max() / _MARGIN
-        if self.is_done:
-            self._loss = 0.0
-            return
-        active = np.flatnonzero(worst > 0)
-        slopes = np.maximum(self._gaps.take(active, axis=1), 0.0)
-        self._loss = inner(slopes, slopes)
-        slopes[working.targets[active], np.arange(len(active))] = -slopes.sum(axis=0)
+        self._worst = self._gaps.max(axis=0)
+        self.least_lead = _MARGIN - self._worst.max()
+        self.losses.append(float(np.square(self._gaps[self._gaps > 0]).sum()))
+
+    def _gradient(self, near: LabelledRows, gaps: ndarray) -> ndarray:
+        active = np.flatnonzero(gaps.max(axis=0) > 0)
+        slopes = np.maximum(gaps.take(active, axis=1), 0.0)
+        slopes[near.targets[active], np.arange(len(active))] = -slopes.sum(axis=0)
         outputs = slopes[1:] if len(slopes) == 2 else slopes
 
         def part(start: int, stop: int) -> ndarray:
-            return working.rows.take(active[start:stop]).weighted_sums(outputs[:, start:stop])
+            return near.rows.take(active[start:stop]).weighted_sums(outputs[:, start:stop])
 
-        self._gradient = reduce(operator.iadd, working.map(part, len(active))).T
-        self._gradient[-1] *= working.fit_intercept
+        gradient = reduce(operator.iadd, near.map(part, len(active))).T
+        gradient[-1] *= self._working.fit_intercept
+        return gradient
 
-    @property
-    def is_done(self) -> bool:
-        return self.least_lead > _WIDE_ENOUGH
-
-    @cached_property
-    def _gram(self) -> ndarray:
-        """That of the rows near the boundary alone would be blind to those about to come near."""
-        working = self._working
-
-        def part(start: int, stop: int) -> ndarray:
-            rows = working.rows.slice(start, stop).select(working.used_columns)
-            return rows.gram(np.full(rows.count, 1 / working.rows.count))
-
-        gram = reduce(operator.iadd, working.map(part, working.rows.count))
-        gram[-1] *= working.fit_intercept
-        return gram
-
-    def _factor(self) -> Cholesky:
-        sizes = self._gram.diagonal() + self._damping
-        return Cholesky.of(self._gram, np.maximum(self._damping / sizes, _LEAST_DAMPING), sizes)
-
-    def _direction(self, factor: Cholesky | None) -> ndarray:
-        def precondition(gradient: ndarray) -> ndarray:
-            if factor is None:
-                return gradient
-            solved = np.zeros_like(gradient)
-            solved[self._places] = factor.solve(gradient[self._places].T).T
-            return solved
-
-        scale = 1.0
+    def _step(self, gradient: ndarray) -> ndarray:
+        precondition, scale = self._preconditioner or (lambda gradient: gradient), 1.0
         if self._secants.pairs:
             _, change, product = self._secants.pairs[-1]
             scale = product / inner(change, precondition(change))
-        return self._secants.step(self._gradient, precondition, scale)[0]
+        return self._secants.step(gradient, precondition, scale)[0]
 
     def take_turn(self) -> None:
-        factor = self._factor() if self._has_gram else None
+        if self._preconditioner:
+            self._preconditioner.sharpen()
+        count = 2 * np.count_nonzero(self._worst > 0) + len(self._worst) // 10
+        picks = np.sort(np.argsort(-self._worst)[:count])
+        near, gaps = self._working.take(picks), self._gaps.take(picks, axis=1)
+        gradient = self._gradient(near, gaps)
+        total = np.zeros_like(gradient)
         for _ in range(_STEPS_A_TURN):
-            step, before = self._direction(factor), self._gradient
-            by_class = step.T if step.shape[1] > 1 else np.r_[0 * step.T, step.T]
-            moves = self._working.margins(by_class, own=0.0)
-            length = best_length(self._gaps.ravel(), moves.ravel(), 0.0, 0.0)
-            add_then_inner(self._gaps, -length, moves, moves)
-            self.weights += length * by_class
-            self._measure()
-            if self.is_done:
+            _advance(near, gaps, step := self._step(gradient))
+            total += step
+            if not gaps.max() > _MARGIN / 2:
                 break
-            step *= length
-            self._secants.learn(step, self._gradient - before)
-        self._damping = self._damping / 4
-        self.losses.append(self._loss)
+            before, gradient = gradient, self._gradient(near, gaps)
+            self._secants.learn(step, gradient - before)
+        _advance(self._working, self._gaps, total)
+        self.weights += _by_class(total)
+        self._measure()
+
+    @property
+    def is_done(self) -> bool:
+        return self.least_lead > _WIDE_ENOUGH * _MARGIN
 
     @property
     def is_slow(self) -> bool:
@@ -115,5 +143,5 @@ class Descent:
     @property
     def has_stalled(self) -> bool:
         """Falling damping may yet uncover a direction, so a Gram matrix gets longer."""
-        turns = 8 if self._has_gram else 1
+        turns = 5 if self._preconditioner else 1
         return len(self.losses) > turns and not self.losses[-1] < 0.95 * self.losses[-1 - turns]

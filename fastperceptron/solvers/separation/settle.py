@@ -86,7 +86,7 @@ def settle(working: WorkingSet, weights: ndarray) -> Answer:
                 break
             if descent.is_slow and (witness := _pair_witness(working, weights, tried, 1)):
                 return Answer(weights, False, witness)
-        if descent.least_lead > 1e-6:
+        if descent.least_lead > 1e-7:
             return Answer(weights, True)
     is_last_chance = not is_small and len(working.used_columns) < MAX_EXACT_SIZE
     if witness := _pair_witness(working, weights, tried, None if is_last_chance else FEW_PAIRS):

@@ -10,6 +10,7 @@ from numpy import ndarray
 from ...data import typical
 from ...data.block import Block
 from ...data.moments import block_moments
+from ...data.rows import Rows
 from ...data.sampling import Picked
 from ...data.scaling import Scaling
 from ...runtime.threads import map_in_order
@@ -50,34 +51,20 @@ class Answer(NamedTuple):
     witness: Witness | None = None
 
 
-class WorkingSet:
-    """`picked` holds the raw rows. `rows` are scaled, and `targets` are places in `classes`."""
+class LabelledRows:
+    """`targets` number the classes from 0."""
 
-    def __init__(
-        self,
-        picked: Picked,
-        classes: ndarray,
-        scaling: Scaling,
-        fit_intercept: bool,
-        seed: int,
-        threads: int,
-    ) -> None:
-        self.picked, self.classes, self.scaling = picked, classes, scaling
-        self.fit_intercept, self.seed, self.threads = fit_intercept, seed, threads
-        rows, targets = picked.block.rows, picked.block.targets
-        self.rows = rows.take(np.arange(rows.count), scaling)
-        self.targets = classes.searchsorted(targets).astype(targets.dtype)
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, rows: Rows, targets: ndarray, n_classes: int, threads: int) -> None:
+        self.rows, self.targets, self.n_classes, self.threads = rows, targets, n_classes, threads
 
-    def part(self, picks: ndarray, places: ndarray | None = None) -> "WorkingSet":
-        """Return some rows. `places` are those of the only classes that they have, in order."""
-        classes = self.classes if places is None else self.classes[places]
-        shared = self.scaling, self.fit_intercept, self.seed, self.threads
-        return WorkingSet(self.picked.take(picks), classes, *shared)
+    def take(self, picks: ndarray) -> "LabelledRows":
+        return LabelledRows(
+            self.rows.take(picks), self.targets[picks], self.n_classes, self.threads
+        )
 
     def map(self, task: Callable[[int, int], Result], count: int) -> Iterator[Result]:
         """Share `count` of the rows among the threads. The task gets a start and a stop."""
-        work = self.rows.entries * count // self.rows.count * (len(self.classes) + 8)
+        work = self.rows.entries * count // self.rows.count * (self.n_classes + 8)
         size = -(-count // min(1 + work // _SHARE_WORK, _MOST_SHARES))
         starts = range(0, count, size)
         threads = min(self.threads, len(starts))
@@ -106,6 +93,32 @@ class WorkingSet:
     def leads(self, weights: ndarray) -> ndarray:
         """Return by how much each row's class leads its best rival."""
         return self.margins(weights).min(axis=0)
+
+
+class WorkingSet(LabelledRows):
+    """`picked` holds the raw rows. `rows` are scaled, and `targets` are places in `classes`."""
+
+    def __init__(
+        self,
+        picked: Picked,
+        classes: ndarray,
+        scaling: Scaling,
+        fit_intercept: bool,
+        seed: int,
+        threads: int,
+    ) -> None:
+        self.picked, self.classes, self.scaling = picked, classes, scaling
+        self.fit_intercept, self.seed = fit_intercept, seed
+        rows, targets = picked.block.rows, picked.block.targets
+        places = classes.searchsorted(targets).astype(targets.dtype)
+        super().__init__(rows.take(np.arange(rows.count), scaling), places, len(classes), threads)
+        self.rng = np.random.default_rng(seed)
+
+    def part(self, picks: ndarray, places: ndarray | None = None) -> "WorkingSet":
+        """Return some rows. `places` are those of the only classes that they have, in order."""
+        classes = self.classes if places is None else self.classes[places]
+        shared = self.scaling, self.fit_intercept, self.seed, self.threads
+        return WorkingSet(self.picked.take(picks), classes, *shared)
 
     @cached_property
     def used_columns(self) -> ndarray:
