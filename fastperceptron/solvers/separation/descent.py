@@ -15,7 +15,6 @@ from ...runtime.threads import map_in_order
 from ...simd.sums import add_then_inner, inner
 from ..optimum.factor import Cholesky
 from ..optimum.lbfgs import Secants
-from .exact import MAX_EXACT_SIZE
 from .hinge import best_length
 from .working_set import LabelledRows, WorkingSet
 
@@ -83,8 +82,7 @@ class Descent:
         self._working, self.weights = working, np.array(weights, order="F")
         self._gaps = _MARGIN - working.margins(self.weights, own=_NO_RIVAL)
         self._secants = Secants(_SECANTS)
-        has_gram = len(working.used_columns) < MAX_EXACT_SIZE
-        self._preconditioner = _Preconditioner(working) if has_gram else None
+        self._preconditioner = None if working.is_wide else _Preconditioner(working)
         self.losses: list[float] = []  # at the start, and after each turn
         self._measure()
 
@@ -136,12 +134,7 @@ class Descent:
     def is_done(self) -> bool:
         return self.least_lead > _WIDE_ENOUGH * _MARGIN
 
-    @property
-    def is_slow(self) -> bool:
-        return self.losses[-1] > 0.8 * self.losses[-2]
-
-    @property
-    def has_stalled(self) -> bool:
-        """Falling damping may yet uncover a direction, so a Gram matrix gets longer."""
-        turns = 5 if self._preconditioner else 1
-        return len(self.losses) > turns and not self.losses[-1] < 0.95 * self.losses[-1 - turns]
+    def has_kept(self, share: float, turns: int) -> bool:
+        """Whether the last turns have left this share of the loss."""
+        losses = self.losses
+        return len(losses) > turns and not losses[-1] < share * losses[-1 - turns]

@@ -9,9 +9,8 @@ from ..state import Witness
 from . import hinge
 from .remainders import remainders
 from .witness import constraints, is_witness, reduce_support
-from .working_set import Answer, WorkingSet, coordinates
+from .working_set import MAX_EXACT_SIZE, Answer, WorkingSet, coordinates
 
-MAX_EXACT_SIZE = 1025  # weights, or rows where those are fewer
 _FIRST_RIDGE = 0.01  # as a share of the usual ‖x‖²
 _MOST_ROUNDS = 200
 _LEAST_CHOSEN = 100  # constraints, whose work is less than that of another round

@@ -10,11 +10,11 @@ from ...data.shuffle import subseed
 from ...layouts.storage import EMPTY
 from ..driver import Pass, Steps
 from ..state import Settings, Witness
-from .exact import MAX_EXACT_SIZE, can_decide
+from .exact import can_decide
 from .progress import Progress
 from .scan import Scanner
 from .settle import FEW_PAIRS, Pair, confusions, settle
-from .working_set import Answer, WorkingSet
+from .working_set import MAX_EXACT_SIZE, Answer, WorkingSet
 
 _MOST_EPOCHS = 100  # over data that is too wide for any working set
 
@@ -86,7 +86,8 @@ def _scan_and_settle(
             verdict = None if scan.mistakes else "separated"
             yield progress.report(scanner.weights, scan.mistakes, verdict)
         counts.append(scan.mistakes)
-        has_stalled = len(counts) > 20 and min(counts[-10:]) > 0.9 * min(counts[:-10])
+        wait = 2 if sampled.is_wide else 10
+        has_stalled = len(counts) > 2 * wait and min(counts[-wait:]) > 0.9 * min(counts[:-wait])
         if not scan.mistakes or scope.is_whole or has_stalled:
             return answer._replace(is_separated=not scan.mistakes)
         picked = _renewed(working, answer.weights, scan.near, min(3 * scope.size, scope.room))
@@ -108,7 +109,7 @@ def search(progress: Progress, scope: Scope, picked: Picked) -> Steps[Witness | 
     """Report "separated", or else return any witness. `picked` are the scope's first rows."""
     dataset, sampled = progress.dataset, _working_set(progress, scope, picked, 0)
     is_too_wide = not scope.is_whole and scope.size < 4 * dataset.width > 4 * MAX_EXACT_SIZE
-    has_pairs = len(scope.classes) > 2 and not can_decide(sampled)
+    has_pairs = not (can_decide(sampled) or sampled.is_wide)
     if is_too_wide and isinstance(dataset.executor, Reader):
         answer = Answer((yield from progress.epochs(progress.start(), _MOST_EPOCHS)), True)
     else:

@@ -8,8 +8,8 @@ from numpy import ndarray
 
 from ..state import Witness
 from .descent import Descent
-from .exact import MAX_EXACT_SIZE, can_decide, decide
-from .working_set import Answer, WorkingSet
+from .exact import can_decide, decide
+from .working_set import MAX_EXACT_SIZE, Answer, WorkingSet
 
 Pair = tuple[int, int]
 
@@ -77,19 +77,21 @@ def settle(working: WorkingSet, weights: ndarray) -> Answer:
     is_small, tried = can_decide(working), set[Pair]()
     if not is_small and (witness := _repeats(working)):
         return Answer(weights, False, witness)
+    # Only many classes at a width where a verdict is promised have nothing else to fall back on.
+    must_persist = not (is_small or working.is_wide)
     if not is_small or working.rows.width >= _LEAST_DESCENT_WIDTH:
         descent = Descent(working, weights)
         weights = descent.weights
-        while not (descent.is_done or descent.has_stalled):
+        while not (descent.is_done or descent.has_kept(0.95, turns=5)):
             descent.take_turn()
-            if descent.is_slow and is_small:
-                break
-            if descent.is_slow and (witness := _pair_witness(working, weights, tried, 1)):
-                return Answer(weights, False, witness)
+            if descent.has_kept(0.8, turns=1):
+                if not must_persist:
+                    break
+                if witness := _pair_witness(working, weights, tried, 1):
+                    return Answer(weights, False, witness)
         if descent.least_lead > 1e-7:
             return Answer(weights, True)
-    is_last_chance = not is_small and len(working.used_columns) < MAX_EXACT_SIZE
-    if witness := _pair_witness(working, weights, tried, None if is_last_chance else FEW_PAIRS):
+    if witness := _pair_witness(working, weights, tried, None if must_persist else FEW_PAIRS):
         return Answer(weights, False, witness)
     if is_small:
         return decide(working, weights)

@@ -19,29 +19,45 @@ from .search import Scope, search
 from .working_set import coordinates
 
 _TALL = 100  # rows for each weight
-_MOST_LOSS_PASSES = 200
+_POOR = 0.2  # the share of mistakes at which the rule's average may just be slow to learn
 _LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long before it does
+_MOST_LOSS_PASSES = 200
+_PASSES_TO_COMPARE = 20
 
 
-def _good_model(progress: Progress) -> Steps[ndarray]:
-    """Where every line makes mistakes, average the rule. Rows to spare allow better, for less."""
-    dataset, settings = progress.dataset, progress.settings
-    shape = progress.state.weights.shape
-    if dataset.n_rows < _TALL * shape[0] * shape[1]:
-        if progress.average is None and isinstance(dataset.executor, Reader):
-            yield from progress.epochs(np.zeros((len(dataset.tally.classes), shape[1])), EPOCHS)
-        if progress.average is not None:
-            return progress.raw(progress.average)
+def _by_log_loss(progress: Progress, most_passes: int) -> Steps[ndarray]:
+    dataset, settings, shape = progress.dataset, progress.settings, progress.state.weights.shape
     ridge = 0.02 * dataset.total_weight / dataset.counted_rows / progress.scaling.scale**2
-    objective = Objective(
-        SoftmaxLoss() if shape[0] > 1 else LogLoss(), settings.fit_intercept, 0.0, ridge
-    )
+    loss = SoftmaxLoss() if shape[0] > 1 else LogLoss()
+    objective = Objective(loss, settings.fit_intercept, 0.0, ridge)
 
     def report(fit: Any) -> Report:
         return progress.report(fit.weights.T, None if shape[0] > 1 else fit.point.found.n_unsure)
 
     steps = minimise(objective, dataset, np.zeros(shape[::-1]), _LOSS_TOL, settings.seed)
-    return (yield from relay(steps, report, _MOST_LOSS_PASSES)).weights.T
+    return (yield from relay(steps, report, most_passes)).weights.T
+
+
+def _with_mistakes(weights: ndarray) -> Steps[tuple[ndarray, int]]:
+    return weights, (yield Pass(Scanner(weights))).mistakes
+
+
+def _good_model(progress: Progress) -> Steps[tuple[ndarray, int]]:
+    """Where every line makes mistakes, average the rule. Rows to spare allow better, for less."""
+    dataset = progress.dataset
+    is_tall = dataset.n_rows >= _TALL * progress.state.weights.size
+    if not is_tall and progress.average is None and isinstance(dataset.executor, Reader):
+        zeros = np.zeros((len(dataset.tally.classes), dataset.width + 1))
+        yield from progress.epochs(zeros, EPOCHS)
+    if is_tall or progress.average is None:
+        return (yield from _with_mistakes((yield from _by_log_loss(progress, _MOST_LOSS_PASSES))))
+    average, mistakes = yield from _with_mistakes(progress.raw(progress.average))
+    if mistakes > _POOR * dataset.counted_rows:
+        weights = yield from _by_log_loss(progress, _PASSES_TO_COMPARE)
+        weights, fewer = yield from _with_mistakes(weights)
+        if fewer < 0.75 * mistakes:  # a smaller gain is likely to be overfitting
+            return weights, fewer
+    return average, mistakes
 
 
 def solve(settings: Settings, dataset: Dataset, state: State) -> Solver:
@@ -51,7 +67,6 @@ def solve(settings: Settings, dataset: Dataset, state: State) -> Solver:
     progress = Progress(settings, dataset, state, scaling)
     witness = yield from search(progress, scope, picked)
     progress.state = progress.state._replace(witness=witness)
-    weights = yield from _good_model(progress)
+    weights, mistakes = yield from _good_model(progress)
     verdict = "not_separable" if witness else "plateau"
-    mistakes = (yield Pass(Scanner(weights))).mistakes
     yield progress.report(weights, mistakes, verdict if mistakes else "separated")

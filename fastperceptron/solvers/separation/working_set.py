@@ -17,6 +17,7 @@ from ...runtime.threads import map_in_order
 from ..state import Witness
 from .scan import as_outputs
 
+MAX_EXACT_SIZE = 1025  # weights, or rows where those are fewer
 _ALIKE = 3  # columns within this factor of each other are taken to share a unit
 _SHARE_WORK = 2**23  # multiplications that are worth a thread
 _MOST_SHARES = 8
@@ -133,3 +134,8 @@ class WorkingSet(LabelledRows):
             is_used[rows.sparse.indices] = True
         is_used[0] = True
         return np.flatnonzero(is_used)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether even two classes have too many weights for a verdict to be promised."""
+        return len(self.used_columns) >= MAX_EXACT_SIZE
