@@ -20,7 +20,6 @@ from ..datasets import Data, error_rate, excess, scores
 from ..peers import fit_logistic
 
 MADE = ("wide",)
-_HIGHS_SECONDS = 40
 
 
 def _sklearn(solver, C, **params):
@@ -152,10 +151,10 @@ def perceptron(name, data, sets, target, accuracy):
 
 
 def _highs(X, y):
-    """Is there a w with y·(w·x + b) ≥ 1? None if the time ran out."""
+    """Is there a w with y·(w·x + b) ≥ 1? Its simplex method takes over 1.5 times as long."""
     signed = sparse.csr_array(np.c_[X, np.ones(len(y))] * np.where(y == y[0], -1, 1)[:, None])
-    bounds, limit = -np.ones(len(y)), {"time_limit": _HIGHS_SECONDS}
-    found = linprog(np.zeros(signed.shape[1]), signed, bounds, bounds=(None, None), options=limit)
+    costs, bounds = np.zeros(signed.shape[1]), -np.ones(len(y))
+    found = linprog(costs, signed, bounds, bounds=(None, None), method="highs-ipm")
     return {0: True, 2: False}.get(found.status)
 
 
@@ -176,7 +175,7 @@ def verdicts(name, data, sets, inseparable):
     def wrong(_, found):
         return sum(verdict != (pair not in inseparable) for pair, verdict in found.items())
 
-    peers = {"HiGHS": Peer(each_pair(_highs), target=10)}
+    peers = {"HiGHS, interior point": Peer(each_pair(_highs), target=10)}
     return Case(f"Verdicts, {name}", data, each_pair(_is_separable), peers, wrong, 0, sets)
 
 

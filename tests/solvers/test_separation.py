@@ -177,6 +177,53 @@ def test_separates_many_classes(n, d, classes, container, rng):
     assert_separated(CONTAINERS[container](X * np.logspace(-2, 3, d) + 7, 4096, None), y)
 
 
+def correlated(rng, n, d, classes):
+    """Separable, with labels that depend as much on the faint directions as on the strong."""
+    Z = rng.normal(size=(n, d))
+    turn = np.linalg.qr(rng.normal(size=(d, d)))[0]
+    return (Z / np.arange(1, d + 1) ** 2) @ turn, (Z @ rng.normal(size=(d, classes))).argmax(axis=1)
+
+
+@pytest.mark.parametrize("params", [{}, {"fit_intercept": False}, {"memory_limit": "2MB"}])
+def test_separates_many_classes_in_correlated_columns(params, rng):
+    assert_separated(*correlated(rng, 8000, 100, 12), **params)
+
+
+def test_threads_do_not_change_a_separator(rng):
+    X, y = correlated(rng, 8000, 100, 12)
+    one, two = (assert_separated(X, y, n_jobs=n_jobs).coef_ for n_jobs in (1, 2))
+    assert np.array_equal(one, two)
+
+
+def test_a_witness_that_needs_three_of_many_classes(rng):
+    X, y = correlated(rng, 1500, 40, 30)
+    turn = np.exp(2j * np.pi * np.arange(3) / 3)[:, None]
+    sticks = (turn * [1 - 1.5j, 1 + 9j]).ravel()
+    pinwheel = np.c_[sticks.real, sticks.imag, np.zeros((6, 38)), np.ones(6)]
+    X, y = np.r_[np.c_[X, np.zeros(1500)], pinwheel], np.r_[y, 30 + np.repeat(np.arange(3), 2)]
+    model = fp.Perceptron().fit(X, y)
+    assert (model.stop_reason_, model.witness_class_) == ("not_separable", None)
+    assert not jointly_separable(X[model.witness_], y[model.witness_])
+
+
+def test_a_witness_in_a_pair_that_is_seldom_confused(rng):
+    X, y = correlated(rng, 3000, 40, 30)
+    a, b = np.flatnonzero(y == y[0])[:2]
+    X, y = np.round(X * 2**30), np.append(y, 30)
+    assert len(X) in assert_witnessed(np.r_[X, [(X[a] + X[b]) / 2]], y).witness_
+
+
+def test_a_good_model_where_the_rule_is_slow(rng):
+    X, y = correlated(rng, 8000, 100, 3)
+    flipped = np.where(rng.random(8000) < 0.05, (y + 1) % 3, y)
+    assert fp.Perceptron().fit(X[:6000], flipped[:6000]).score(X[6000:], y[6000:]) > 0.7
+
+
+def test_a_witness_fits_under_any_memory_limit(rng):
+    X, y = rng.normal(size=(5000, 700)), rng.random(5000) < 0.5
+    assert fp.Perceptron(memory_limit="1MB").fit(X, y).stop_reason_ == "not_separable"
+
+
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("labels_follow_them", [True, False])
 def test_sentinels_do_not_hide_a_separator(seed, labels_follow_them):

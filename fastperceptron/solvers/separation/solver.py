@@ -21,11 +21,10 @@ from .working_set import coordinates
 _TALL = 100  # rows for each weight
 _POOR = 0.2  # the share of mistakes at which the rule's average may just be slow to learn
 _LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long before it does
-_MOST_LOSS_PASSES = 200
-_PASSES_TO_COMPARE = 20
+_MOST_LOSS_PASSES = 450  # on wide data, a preconditioner that sees correlations may come late
 
 
-def _by_log_loss(progress: Progress, most_passes: int) -> Steps[ndarray]:
+def _by_log_loss(progress: Progress) -> Steps[tuple[ndarray, int]]:
     dataset, settings, shape = progress.dataset, progress.settings, progress.state.weights.shape
     ridge = 0.02 * dataset.total_weight / dataset.counted_rows / progress.scaling.scale**2
     loss = SoftmaxLoss() if shape[0] > 1 else LogLoss()
@@ -35,10 +34,7 @@ def _by_log_loss(progress: Progress, most_passes: int) -> Steps[ndarray]:
         return progress.report(fit.weights.T, None if shape[0] > 1 else fit.point.found.n_unsure)
 
     steps = minimise(objective, dataset, np.zeros(shape[::-1]), _LOSS_TOL, settings.seed)
-    return (yield from relay(steps, report, most_passes)).weights.T
-
-
-def _with_mistakes(weights: ndarray) -> Steps[tuple[ndarray, int]]:
+    weights = (yield from relay(steps, report, _MOST_LOSS_PASSES)).weights.T
     return weights, (yield Pass(Scanner(weights))).mistakes
 
 
@@ -50,12 +46,13 @@ def _good_model(progress: Progress) -> Steps[tuple[ndarray, int]]:
         zeros = np.zeros((len(dataset.tally.classes), dataset.width + 1))
         yield from progress.epochs(zeros, EPOCHS)
     if is_tall or progress.average is None:
-        return (yield from _with_mistakes((yield from _by_log_loss(progress, _MOST_LOSS_PASSES))))
-    average, mistakes = yield from _with_mistakes(progress.raw(progress.average))
-    if mistakes > _POOR * dataset.counted_rows:
-        weights = yield from _by_log_loss(progress, _PASSES_TO_COMPARE)
-        weights, fewer = yield from _with_mistakes(weights)
-        if fewer < 0.75 * mistakes:  # a smaller gain is likely to be overfitting
+        return (yield from _by_log_loss(progress))
+    average = progress.raw(progress.average)
+    mistakes = (yield Pass(Scanner(average))).mistakes
+    memorised = average.size / 2  # mistakes that a closer fit would mend even in noise
+    if mistakes > max(_POOR * dataset.counted_rows, memorised):
+        weights, fewer = yield from _by_log_loss(progress)
+        if fewer < mistakes - memorised:
             return weights, fewer
     return average, mistakes
 
