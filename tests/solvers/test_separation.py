@@ -337,3 +337,14 @@ def test_a_short_budget_warns_and_returns_a_useful_model():
     with pytest.warns(fp.ConvergenceWarning):
         model = fp.Perceptron(max_iter=1).fit(X, y)
     assert (model.stop_reason_, model.n_iter_) == ("max_iter", 1) and model.score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_witness_where_only_some_rows_have_a_derived_column(seed):
+    rng = np.random.default_rng(seed)
+    own_columns = np.r_[np.eye(150), np.zeros((50, 150))]  # these rows can always be got right
+    x = rng.normal(size=(200, 2))
+    X, y = np.c_[x, 0.1 * x[:, 0], own_columns], rng.random(200) < 0.5
+    X = np.c_[X, rng.normal(size=(200, 60)) * own_columns.any(axis=1)[:, None]]
+    model = fp.Perceptron().fit(X, y)
+    assert model.stop_reason_ == "not_separable" and model.witness_.min() >= 150

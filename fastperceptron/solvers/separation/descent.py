@@ -22,7 +22,8 @@ _MARGIN = 0.2  # of the rule's. Asking for more would move the weights further
 _WIDE_ENOUGH = 0.1  # of that margin
 _NO_RIVAL = 1e30  # a row's lead over its own class. Infinity times a move of 0 would be NaN
 _STEPS_A_TURN = 8
-_SECANTS = 8
+_MOST_SECANTS = 8
+_SECANT_ENTRIES = 2**24  # so that very many weights get a shorter memory
 _GRAM_ROWS = 3  # for each column, in each turn
 _FIRST_DAMPING = 0.1  # as a share of a column's usual square
 _LEAST_DAMPING = 1e-13  # as a share of the column's own
@@ -81,15 +82,14 @@ class Descent:
     def __init__(self, working: WorkingSet, weights: ndarray) -> None:
         self._working, self.weights = working, np.array(weights, order="F")
         self._gaps = _MARGIN - working.margins(self.weights, own=_NO_RIVAL)
-        self._secants = Secants(_SECANTS)
+        self._secants = Secants(min(max(_SECANT_ENTRIES // weights.size, 1), _MOST_SECANTS))
         self._preconditioner = None if working.is_wide else _Preconditioner(working)
-        self.losses: list[float] = []  # at the start, and after each turn
+        self._losses: list[float] = []  # at the start, and after each turn
         self._measure()
 
     def _measure(self) -> None:
         self._worst = self._gaps.max(axis=0)
-        self.least_lead = _MARGIN - self._worst.max()
-        self.losses.append(float(np.square(self._gaps[self._gaps > 0]).sum()))
+        self._losses.append(float(np.square(self._gaps[self._gaps > 0]).sum()))
 
     def _gradient(self, near: LabelledRows, gaps: ndarray) -> ndarray:
         active = np.flatnonzero(gaps.max(axis=0) > 0)
@@ -132,9 +132,9 @@ class Descent:
 
     @property
     def is_done(self) -> bool:
-        return self.least_lead > _WIDE_ENOUGH * _MARGIN
+        return bool(self._worst.max() < (1 - _WIDE_ENOUGH) * _MARGIN)
 
     def has_kept(self, share: float, turns: int) -> bool:
         """Whether the last turns have left this share of the loss."""
-        losses = self.losses
+        losses = self._losses
         return len(losses) > turns and not losses[-1] < share * losses[-1 - turns]

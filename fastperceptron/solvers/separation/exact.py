@@ -15,6 +15,8 @@ _FIRST_RIDGE = 0.01  # as a share of the usual ‖x‖²
 _MOST_ROUNDS = 200
 _LEAST_CHOSEN = 100  # constraints, whose work is less than that of another round
 _MOST_TRIES = 4  # at a witness, in one round, each of which takes the cube of the size
+_FLAT = 1e-8  # a singular value, beside the largest
+_IN_SPAN = 1e-4  # the most of a row's length that may lie outside
 _LONG = 1000  # times the usual length
 _LEAST_RESIDUAL = 1e-6  # as a share of the largest. Smaller ones vanish with the ridge
 
@@ -26,12 +28,12 @@ def can_decide(working: WorkingSet) -> bool:
 
 def decide(working: WorkingSet, weights: ndarray) -> Answer:
     """`weights` are a first guess."""
-    answer, last_rows = _Constraints(working).decide(weights)
+    answer, suspects = (first := _Constraints(working)).decide(weights)
     if answer.is_separated or answer.witness:
         return answer
-    others = working.rng.permutation(working.rows.count)[: len(last_rows)]
-    if witness := _despite_rounding(working.part(np.union1d(last_rows, others))):
-        return Answer(weights, False, witness)
+    for rows in suspects:
+        if witness := _despite_rounding(working.part(first.rows_like(rows))):
+            return Answer(weights, False, witness)
     # Rows of extreme length may have drowned the others in their rounding.
     lengths = np.sqrt(working.rows.squared_lengths(1.0))
     is_usual = lengths < _LONG * np.median(lengths)
@@ -99,13 +101,14 @@ class _Constraints:
         units = np.eye(len(self.classes))[:, 1:]
         return units[self.targets[picks]] - units[rivals]
 
-    def _vectors(self, picks: ndarray, rivals: ndarray) -> ndarray:
+    def _matrix(self, picks: ndarray) -> ndarray:
         rows = self.rows.take(picks)
         matrix = (rows.select(self.columns) if self.basis is None else rows).to_matrix()
-        bias = np.full(len(picks), float(self.working.fit_intercept))
-        return constraints(
-            np.c_[matrix, bias], self._signs(picks, rivals) * self.factors[picks, None]
-        )
+        return np.c_[matrix, np.full(len(picks), float(self.working.fit_intercept))]
+
+    def _vectors(self, picks: ndarray, rivals: ndarray) -> ndarray:
+        signs = self._signs(picks, rivals) * self.factors[picks, None]
+        return constraints(self._matrix(picks), signs)
 
     def _compact(self, weights: ndarray) -> ndarray:
         relative = weights[1:] - weights[0]
@@ -124,7 +127,24 @@ class _Constraints:
     def _margins(self, weights: ndarray) -> ndarray:
         return (self.working.margins(weights) * self.factors).ravel()
 
-    def _witness(self, chosen: ndarray, vectors: ndarray, residuals: ndarray) -> Witness | None:
+    def rows_like(self, picks: ndarray) -> ndarray:
+        """Return these rows and some others in their span, in which the same columns are mixes."""
+        from scipy.linalg import null_space
+
+        rng = self.working.rng
+        normals = null_space(np.linalg.qr(self._matrix(picks), "r"), rcond=_FLAT)
+        probe = np.zeros((1, self.rows.width + 1))
+        places = np.append(self.columns, -1) if self.basis is None else slice(None)
+        probe[0, places] = normals @ rng.normal(size=normals.shape[1])
+        probe[0, -1] *= self.working.fit_intercept
+        lengths = np.sqrt(self.rows.squared_lengths(1.0))
+        inside = np.flatnonzero(np.abs(self.rows.scores(probe)[0]) <= _IN_SPAN * lengths)
+        return np.union1d(picks, rng.permutation(inside)[: 2 * len(picks) + _LEAST_CHOSEN])
+
+    def _conflict(
+        self, chosen: ndarray, vectors: ndarray, residuals: ndarray
+    ) -> tuple[ndarray, ndarray, ndarray]:
+        """Return the rivals, rows and shares of a few constraints that seem to conflict."""
         pulls = residuals * np.linalg.norm(vectors, axis=1)
         support = np.flatnonzero(
             (residuals > _LEAST_RESIDUAL * residuals.max())
@@ -132,6 +152,9 @@ class _Constraints:
         )
         few, shares = reduce_support(vectors[support], residuals[support])
         rivals, picks = np.divmod(chosen[support[few]], len(self.targets))
+        return rivals, picks, shares
+
+    def _witness(self, rivals: ndarray, picks: ndarray, shares: ndarray) -> Witness | None:
         raw, signs = self.working.picked.block.rows.take(picks), self._signs(picks, rivals)
         shares = shares * self.factors[picks]
         if not is_witness(
@@ -143,10 +166,11 @@ class _Constraints:
             np.unique(self.working.picked.numbers[picks]), int(met[1]) if len(met) == 2 else None
         )
 
-    def decide(self, weights: ndarray) -> tuple[Answer, ndarray]:
+    def decide(self, weights: ndarray) -> tuple[Answer, list[ndarray]]:
         """Solve for the constraints that matter, and add those that the solution breaks.
 
-        Also returns the row of each constraint that it ended with.
+        Without a verdict, it also returns the rows of any conflict that did not hold up, and then
+        those of all the last constraints.
         """
         compact, ridge = self._compact(weights), self.working.scaling.mean_norm * _FIRST_RIDGE
         margins, size = self._margins(weights), len(compact)
@@ -157,20 +181,21 @@ class _Constraints:
         for _ in range(_MOST_ROUNDS):
             chosen = np.union1d(chosen, np.argpartition(margins, count - 1)[:count])
             rivals, picks = np.divmod(chosen, len(self.targets))
-            vectors, found, tries = self._vectors(picks, rivals), None, 0
+            vectors, found, tries, suspects = self._vectors(picks, rivals), None, 0, [picks]
             for outcome in hinge.search(vectors, compact, ridge):
                 if outcome.residuals is None:
                     found = outcome
-                elif (tries := tries + 1) <= _MOST_TRIES and (
-                    witness := self._witness(chosen, vectors, outcome.residuals)
-                ):
-                    return Answer(weights, False, witness), picks
+                elif (tries := tries + 1) <= _MOST_TRIES:
+                    rivals, few, shares = self._conflict(chosen, vectors, outcome.residuals)
+                    if witness := self._witness(rivals, few, shares):
+                        return Answer(weights, False, witness), []
+                    suspects = [few, picks]
             if found is None:
                 break
             compact, ridge = found.weights, min(100 * found.ridge, self.working.scaling.mean_norm)
             margins = self._margins(weights := self._full(compact, weights.shape))
             if margins.min() > 0.1:
-                return Answer(weights, True), picks
+                return Answer(weights, True), []
             # Old members stay, or the weights would swing back.
             chosen = chosen[np.argsort(margins[chosen])[: 2 * size + 100]]
-        return Answer(weights), picks
+        return Answer(weights), suspects

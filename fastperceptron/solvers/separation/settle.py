@@ -1,6 +1,5 @@
 """Separating a working set, or finding a witness where its rows seem to conflict."""
 
-from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -14,8 +13,9 @@ from .working_set import MAX_EXACT_SIZE, Answer, WorkingSet
 Pair = tuple[int, int]
 
 _LEAST_DESCENT_WIDTH = 100  # narrower rows are decided as quickly, and with a wider margin
-FEW_PAIRS = 6
+_LEAST_LEAD = 1e-7  # that outlasts the change back to the columns' own units
 _FEW_SUSPECTS = 400
+FEW_PAIRS = 6
 
 
 def confusions(working: WorkingSet, weights: ndarray) -> dict[Pair, int]:
@@ -50,7 +50,7 @@ def _pair_witness(
 ) -> Witness | None:
     if len(weights) == 2:
         return None
-    untried: Iterable[Pair] = (pair for pair in confusions(working, weights) if pair not in tried)
+    untried = (pair for pair in confusions(working, weights) if pair not in tried)
     for pair in islice(untried, most):
         tried.add(pair)
         part = working.part(np.flatnonzero(np.isin(working.targets, pair)), np.array(pair))
@@ -89,10 +89,12 @@ def settle(working: WorkingSet, weights: ndarray) -> Answer:
                     break
                 if witness := _pair_witness(working, weights, tried, 1):
                     return Answer(weights, False, witness)
-        if descent.least_lead > 1e-7:
+        if (descent.is_done or not is_small) and working.leads(weights).min() > _LEAST_LEAD:
             return Answer(weights, True)
     if witness := _pair_witness(working, weights, tried, None if must_persist else FEW_PAIRS):
         return Answer(weights, False, witness)
     if is_small:
-        return decide(working, weights)
+        answer = decide(working, weights)
+        is_settled = answer.is_separated or answer.witness
+        return answer if is_settled else answer._replace(witness=_repeats(working))
     return Answer(weights, False, _group_witness(working, weights))

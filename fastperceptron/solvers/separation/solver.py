@@ -1,5 +1,6 @@
 """The perceptron's "auto" solver: the search, and a good model where it finds no separator."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from .working_set import coordinates
 _TALL = 100  # rows for each weight
 _POOR = 0.2  # the share of mistakes at which the rule's average may just be slow to learn
 _LOSS_TOL = 1e-3  # the loss only stands in for the mistakes, which settle long before it does
-_MOST_LOSS_PASSES = 450  # on wide data, a preconditioner that sees correlations may come late
+_LEAST_GAIN = 0.003  # of the loss, in ten passes
 
 
 def _by_log_loss(progress: Progress) -> Steps[tuple[ndarray, int]]:
@@ -34,7 +35,12 @@ def _by_log_loss(progress: Progress) -> Steps[tuple[ndarray, int]]:
         return progress.report(fit.weights.T, None if shape[0] > 1 else fit.point.found.n_unsure)
 
     steps = minimise(objective, dataset, np.zeros(shape[::-1]), _LOSS_TOL, settings.seed)
-    weights = (yield from relay(steps, report, _MOST_LOSS_PASSES)).weights.T
+    before = math.inf
+    while fit := (yield from relay(steps, report, 10)):
+        weights = fit.weights.T
+        if not fit.point.value < (1 - _LEAST_GAIN) * before:
+            break
+        before = fit.point.value
     return weights, (yield Pass(Scanner(weights))).mistakes
 
 
@@ -50,7 +56,8 @@ def _good_model(progress: Progress) -> Steps[tuple[ndarray, int]]:
     average = progress.raw(progress.average)
     mistakes = (yield Pass(Scanner(average))).mistakes
     memorised = average.size / 2  # mistakes that a closer fit would mend even in noise
-    if mistakes > max(_POOR * dataset.counted_rows, memorised):
+    is_dense = 2 * dataset.n_dense > dataset.width  # correlated numbers are what slows the rule
+    if is_dense and mistakes > max(_POOR * dataset.counted_rows, memorised):
         weights, fewer = yield from _by_log_loss(progress)
         if fewer < mistakes - memorised:
             return weights, fewer
