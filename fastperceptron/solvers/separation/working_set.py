@@ -1,5 +1,6 @@
 """Rows that fit in memory, in coordinates where their values are near ±1."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -13,6 +14,7 @@ from ...data.moments import block_moments
 from ...data.rows import Rows
 from ...data.sampling import Picked
 from ...data.scaling import Scaling
+from ...errors import NonFiniteError
 from ...runtime.threads import map_in_order
 from ..state import Witness
 from .scan import as_outputs
@@ -43,7 +45,9 @@ def coordinates(block: Block, n_numeric: int, center: bool) -> Scaling:
     spreads[spreads == 0], spreads[n_numeric:] = 1, 1
     scaling = Scaling(shift * center, 1 / spreads)
     lengths = few.take(np.arange(few.count), scaling).squared_lengths(1.0 * center)
-    return scaling._replace(mean_norm=float(np.median(lengths)) or 1.0)
+    if not math.isfinite(usual_length := float(np.median(lengths))):
+        raise NonFiniteError
+    return scaling._replace(mean_norm=usual_length or 1.0)
 
 
 class Answer(NamedTuple):
