@@ -1,4 +1,4 @@
-"""Separating a working set whose weights are too many for Newton's method.
+"""Separating a working set of many weights, before Newton's method or in its place.
 
 L-BFGS on Σ max(0, margin − lead)², over each row and each rival, from weights that generalise. The
 rows' Gram matrix preconditions every class. Its damping starts high and falls turn by turn, so the

@@ -28,7 +28,7 @@ class Scope:
         self.n_rows = int(tally.counts[self.classes].sum()) if pair else dataset.n_rows
         # Each row also has a margin for each class. However tight the limit, a witness must fit.
         self.room = max(
-            int(dataset.room / max(dataset.row_entries + 1, len(self.classes))),
+            min(dataset.rows_in_room, dataset.room // len(self.classes)),
             6 * dataset.width if dataset.width < MAX_EXACT_SIZE else 0,
         )
         wanted = max(2**14, 24 * dataset.width * (len(self.classes) - 1))
@@ -96,13 +96,19 @@ def _scan_and_settle(
     return answer
 
 
-def _pair_witness(progress: Progress, pair: Pair, weights: ndarray) -> Steps[Witness | None]:
+def _search_pair(progress: Progress, pair: Pair, weights: ndarray) -> Steps[Witness | None]:
     """Search all the rows of two classes, which may conflict where a sample does not."""
     scope = Scope(progress.dataset, pair)
     progress.state = progress.state._replace(weights=progress.raw(weights))
     working = _working_set(progress, scope, (yield from scope.first_rows(progress.settings)), 0)
     answer = settle(working, weights[scope.classes])
     return (yield from _scan_and_settle(progress, scope, working, answer)).witness
+
+
+def _likely_conflict(scope: Scope, sampled: WorkingSet, weights: ndarray) -> Pair | None:
+    """Return the most confused pair, if it has more mistakes than its line could memorise."""
+    pair, count = next(iter(confusions(sampled, weights).items()), (None, 0))
+    return pair if count * scope.n_rows / sampled.rows.count > scope.dataset.width / 2 else None
 
 
 def search(progress: Progress, scope: Scope, picked: Picked) -> Steps[Witness | None]:
@@ -114,16 +120,14 @@ def search(progress: Progress, scope: Scope, picked: Picked) -> Steps[Witness | 
         answer = Answer((yield from progress.epochs(progress.start(), _MOST_EPOCHS)), True)
     else:
         weights = progress.warm_up(sampled, scope.is_whole)
-        # Two classes with more mistakes than their line could memorise are worth a look first.
-        for pair, count in list(confusions(sampled, weights).items())[:1] if has_pairs else []:
-            is_likely = count * scope.n_rows / sampled.rows.count > dataset.width / 2
-            if is_likely and (witness := (yield from _pair_witness(progress, pair, weights))):
-                return witness
+        pair = _likely_conflict(scope, sampled, weights) if has_pairs else None
+        if pair and (witness := (yield from _search_pair(progress, pair, weights))):
+            return witness
         answer = settle(sampled, weights)
     answer = yield from _scan_and_settle(progress, scope, sampled, answer)
     if answer.witness or answer.is_separated or scope.is_whole or not has_pairs:
         return answer.witness
     for pair in list(confusions(sampled, answer.weights))[:FEW_PAIRS]:
-        if witness := (yield from _pair_witness(progress, pair, answer.weights)):
+        if witness := (yield from _search_pair(progress, pair, answer.weights)):
             return witness
     return None
