@@ -90,6 +90,16 @@ def test_a_witness_among_columns_made_from_others(derived, rng):
         assert len({mpmath.sign(share) for share in turn[len(rows) - 1, :]}) == 1
 
 
+@pytest.mark.parametrize("offset", [1e6, 1e7])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_witness_beside_a_total_of_large_numbers(offset, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(size=(3000, 150))
+    y = X[:, 0] - X[:, 1] + rng.normal(size=3000) > 0
+    model = fp.Perceptron().fit(np.c_[X + offset, (X + offset).sum(axis=1)], y)
+    assert model.stop_reason_ == "not_separable"
+
+
 def test_xor():
     assert assert_witnessed(*XOR).witness_.tolist() == [0, 1, 2, 3]
 

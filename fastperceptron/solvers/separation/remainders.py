@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from ...simd.sums import precise_products
 
-_DEPENDENT = 1e-8  # of a column's length
+_DEPENDENT = 1e-5  # of a centred column's length, which an offset's rounding can come near
 _NO_REMAINDER = 1e-22  # of the terms that cancel: the mix was exact
 
 
