@@ -294,6 +294,22 @@ def take(x: ndarray, picks: ndarray, shift: ndarray, scale: ndarray, out: ndarra
                 store(out, k * d + j, (load(x, at + j, 1) - load(shift, j, 1)) * load(scale, j, 1))
 
 
+@inlined
+def _strip_moments(
+    x: ndarray, weights: ndarray | None, start: int, stop: int, j: int, count: int, middle: Any
+) -> tuple[Any, Any, Any]:
+    d = x.shape[1]
+    nonzero = first = second = splat(0.0, 8)
+    for i in range(start, stop):
+        prefetch(x, stop * d + j * (stop - start) + 8 * (i - start))
+        weight = 1.0 if weights is None or not len(weights) else weights[i]
+        values = load_first(x, i * d + j, 8, count)
+        nonzero += if_equal(values, 0.0, 0.0, weight)
+        first = fma(values - middle, weight, first)
+        second = fma((values - middle) * weight, values - middle, second)
+    return nonzero, first, second
+
+
 @kernel
 def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> None:
     """Add the weight of each column's non-zeros, Σ(x − pivot) and Σ(x − pivot)² to `sums`."""
@@ -304,15 +320,11 @@ def add_moments(x: ndarray, weights: ndarray, pivot: ndarray, sums: ndarray) -> 
         for j in range(0, d, 8):
             count = min(8, d - j)
             middle = load_first(pivot, j, 8, count)
-            nonzero = first = second = splat(0.0, 8)
-            for i in range(start, stop):
-                prefetch(x, stop * d + j * depth + 8 * (i - start))
-                weight = weights[i] if len(weights) else 1.0
-                values = load_first(x, i * d + j, 8, count)
-                nonzero += if_equal(values, 0.0, 0.0, weight)
-                first = fma(values - middle, weight, first)
-                second = fma((values - middle) * weight, values - middle, second)
-            for row, found in enumerate((nonzero, first, second)):
+            if count == 8 and not len(weights):  # with these as constants, a third faster
+                strip = _strip_moments(x, None, start, stop, j, 8, middle)
+            else:
+                strip = _strip_moments(x, weights, start, stop, j, count, middle)
+            for row, found in enumerate(strip):
                 at = row * stride + j
                 store_first(sums, at, load_first(sums, at, 8, count) + found, count)
 
