@@ -161,3 +161,12 @@ def test_regressor_on_an_exact_line(n):
     model = fp.PerceptronRegressor().fit(X, X @ [1, 2, 3] + 4)
     np.testing.assert_allclose(model.coef_, [1, 2, 3], rtol=1e-9)
     assert model.stop_reason_ == "optimum"
+
+
+def test_correlated_columns_soon_get_a_matrix(rng):
+    Z, turn = rng.normal(size=(4000, 700)), np.linalg.qr(rng.normal(size=(700, 700)))[0]
+    X, y = (Z / np.arange(1, 701)) @ turn, Z @ rng.normal(size=700) + 9 * rng.normal(size=4000) > 0
+    model = fp.LogisticPerceptron(C=1000).fit(X, y)
+    theirs = LogisticRegression(C=1000, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    assert model.n_iter_ < 60
+    assert np.allclose(model.predict_proba(X), theirs.predict_proba(X), atol=1e-3)

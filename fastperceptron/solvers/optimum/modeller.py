@@ -91,6 +91,7 @@ class Modeller:
         name, self._steps_left = self._plan.pop(0)
         self.strategy = strategy.STRATEGIES[name]
         self._rows = self.strategy.rows(self.problem)
+        self._all_gains: list[float] = []  # predicted under this strategy
 
     @property
     def has_matrix_ahead(self) -> bool:
@@ -156,6 +157,7 @@ class Modeller:
             cautious = yield from self.local.moved(Curvature(loss, here.weights, None, _CAUTION))
             step, gain = yield from step_of(self.strategy.model(cautious, None), here)
         self._gains.append(gain)
+        self._all_gains.append(gain)
         self.age, self._steps_left = self.age + 1, self._steps_left - 1
         return step, gain
 
@@ -178,7 +180,8 @@ class Modeller:
     def wants_rebuilding(self, here: Point) -> Steps[bool]:
         """Decide for the end of the step that was last proposed."""
         own, gains, gain = self.strategy, self._gains, self._gains[-1]
-        if self._steps_left <= 0:
+        left = self._steps_left
+        if left <= 0 or strategy.is_too_slow(self._all_gains, here.value, left):
             self._take_next_strategy()
             return True
         is_exact = self._takes_every_row and own.is_whole_hessian

@@ -1,7 +1,8 @@
 """Which model of the curvature a problem gets. Costs are counts of multiplications."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ _ROWS_A_LEVEL = 12
 _PASSES_WORTH_A_MATRIX = 12
 _PASSES_WORTH_LEADING = 4
 _LEAST_PASSES_BEFORE_CHANGE, _MOST_PASSES_BEFORE_CHANGE = 25, 400
+_FAR_FROM_DONE = 1e-6  # a predicted gain, as a share of the objective
+_DIGITS_TO_GO = 4  # from there, at the least
 _MOST_CLASSES_BY_LEVELS = 16
 _CHEAP_PASS = 6e7  # about 2 ms
 _PASS_OVERHEAD = 4e6  # Python's work, in which a matrix product does this many multiplications
@@ -122,7 +125,7 @@ STRATEGIES = {
 def choose(problem: Problem) -> list[tuple[str, float]]:
     """Name the strategies to use in turn, each with the passes after which the next takes over.
 
-    A dearer one takes over once the one before has cost as much as it would.
+    A dearer one takes over once the one before has cost three times as much as it would.
     """
     dataset, outputs, size = problem.dataset, problem.outputs, problem.held.size
     if problem.objective.l1:
@@ -160,6 +163,17 @@ def choose(problem: Problem) -> list[tuple[str, float]]:
         for price, _ in later
     ]
     return list(zip([first, *(name for _, name in later)], [*waits, math.inf], strict=True))
+
+
+def is_too_slow(gains: Sequence[float], value: float, passes_left: float) -> bool:
+    """Say whether, at the pace of its predicted gains, a strategy will use up its passes anyway."""
+    if len(gains) < _LEAST_PASSES_BEFORE_CHANGE or passes_left == math.inf:
+        return False
+    half = len(gains) // 2
+    earlier, later = median(gains[:half]), median(gains[half:])
+    if min(earlier, gains[-1], later) <= _FAR_FROM_DONE * value:
+        return False
+    return math.log10(earlier / later) / half * passes_left < _DIGITS_TO_GO
 
 
 def has_cheap_steps(problem: Problem) -> bool:
