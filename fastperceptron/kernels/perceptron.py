@@ -86,8 +86,11 @@ def _next_margin(
 
 
 @kernel
-def find_leads(scores: ndarray, targets: ndarray, leads: ndarray) -> None:
-    """Find by how much each row's class leads its best rival."""
+def find_leads(scores: ndarray, targets: ndarray, negative: int, leads: ndarray) -> None:
+    """Find by how much each row's class leads its best rival.
+
+    A lone output speaks against the class `negative`.
+    """
     outputs, n = scores.shape
     for i in range(0, n, WIDE):
         count = min(WIDE, n - i)
@@ -95,31 +98,24 @@ def find_leads(scores: ndarray, targets: ndarray, leads: ndarray) -> None:
         own, best = splat(0.0, WIDE), splat(-math.inf, WIDE)
         for c in range(outputs):
             z = load_first(scores, c * n + i, WIDE, count)
-            own, z = if_equal(y, c, z, own), if_equal(y, c, -math.inf, z)
-            best = if_less(best, z, z, best)
+            if outputs == 1:
+                own, best = if_equal(y, negative, 0.0, z), if_equal(y, negative, z, 0.0)
+            else:
+                own, z = if_equal(y, c, z, own), if_equal(y, c, -math.inf, z)
+                best = if_less(best, z, z, best)
         store_first(leads, i, own - best, count)
 
 
 @kernel
-def pick_near(
-    scores: ndarray,
-    targets: ndarray,
-    row_weights: ndarray,
-    negative: int,
-    band: float,
-    picks: ndarray,
-) -> tuple[int, int]:
-    """Turn scores into margins, negated for one class, and list the rows at or below `band`.
+def pick_near(leads: ndarray, row_weights: ndarray, band: float, picks: ndarray) -> tuple[int, int]:
+    """List the rows that lead by `band` or less, and have weight.
 
     Returns the number of mistakes, and the number of rows listed.
     """
-    mistakes = count = 0
-    for i in range(len(scores)):
-        margin = -scores[i] if targets[i] == negative else scores[i]
-        scores[i] = math.inf if len(row_weights) and row_weights[i] == 0.0 else margin
-        mistakes += scores[i] <= 0.0
-    for i in range(len(scores)):
-        if scores[i] <= band:
+    mistakes, count, most = 0, 0, max(band, 0.0)
+    for i in range(len(leads)):
+        if leads[i] <= most and not (len(row_weights) and row_weights[i] == 0.0):
+            mistakes += leads[i] <= 0.0
             picks[count] = i
-            count += 1
+            count += leads[i] <= band
     return mistakes, count

@@ -32,6 +32,14 @@ class Secants:
         if (sy := inner(step, gradient_change)) > 0:
             self.pairs.append((step, gradient_change, sy))
 
+    def scale(self, precondition: Callable[[ndarray, ndarray], ndarray]) -> float:
+        """Fit a preconditioner's size to the last secant, which it gets as (change, step)."""
+        if not self.pairs:
+            return 1.0
+        s, y, sy = self.pairs[-1]
+        expected = inner(y, precondition(y, s))
+        return sy / expected if expected > 0 else 1.0
+
     def step(
         self, gradient: ndarray, precondition: Callable[[ndarray], ndarray], scale: float
     ) -> tuple[ndarray, float]:
@@ -78,9 +86,8 @@ class QuasiNewton:
         self.secants.pairs.extend(list(previous.secants.pairs)[-_INHERITED_PAIRS:])
 
     def _scale(self) -> float:
-        """Fit the preconditioner's size to the last step. A whole Hessian has the right one."""
-        if not self.secants.pairs or self.local.trusts_sample:
+        if self.local.trusts_sample:  # a whole Hessian has the right size
             return 1.0
-        s, y, sy = self.secants.pairs[-1]
-        expected = inner(y, self._precondition(y.copy(), s[self._constant], False))
-        return sy / expected if expected > 0 else 1.0
+        return self.secants.scale(
+            lambda change, step: self._precondition(change.copy(), step[self._constant], False)
+        )

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from ...runtime.threads import map_in_order
-from ...simd.sums import add_then_inner, inner
+from ...simd.sums import add_then_inner
 from ..optimum.factor import Cholesky
 from ..optimum.lbfgs import Secants
 from .hinge import best_length
@@ -105,13 +105,11 @@ class Descent:
         return gradient
 
     def _step(self, gradient: ndarray) -> ndarray:
-        precondition, scale = self._preconditioner or (lambda gradient: gradient), 1.0
-        if self._secants.pairs:
-            _, change, product = self._secants.pairs[-1]
-            scale = product / inner(change, precondition(change))
+        precondition = self._preconditioner or (lambda gradient: gradient)
+        scale = self._secants.scale(lambda change, _: precondition(change))
         return self._secants.step(gradient, precondition, scale)[0]
 
-    def take_turn(self) -> None:
+    def _take_turn(self) -> None:
         if self._preconditioner:
             self._preconditioner.sharpen()
         count = 2 * np.count_nonzero(self._worst > 0) + len(self._worst) // 10
@@ -130,11 +128,21 @@ class Descent:
         self.weights += _by_class(total)
         self._measure()
 
+    def _has_kept(self, share: float, turns: int) -> bool:
+        """Whether the last turns have left this share of the loss."""
+        losses = self._losses
+        return len(losses) > turns and not losses[-1] < share * losses[-1 - turns]
+
     @property
     def is_done(self) -> bool:
         return bool(self._worst.max() < (1 - _WIDE_ENOUGH) * _MARGIN)
 
-    def has_kept(self, share: float, turns: int) -> bool:
-        """Whether the last turns have left this share of the loss."""
-        losses = self._losses
-        return len(losses) > turns and not losses[-1] < share * losses[-1 - turns]
+    @property
+    def has_stalled(self) -> bool:
+        return self._has_kept(0.95, turns=5)
+
+    def run_while_fast(self) -> None:
+        while not self.is_done:
+            self._take_turn()
+            if self._has_kept(0.8, turns=1):
+                return

@@ -31,7 +31,7 @@ class Scan(NamedTuple):
 @dataclass
 class Scanner:
     weights: ndarray  # the model's own
-    band: float = -np.inf  # the margin up to which rows are picked
+    band: float = -np.inf  # the lead up to which rows are picked
     share: float = 0.0  # the most that is picked from a block
     pair: tuple[int, int] | None = None  # the only classes to look at, if a lone output is theirs
 
@@ -39,31 +39,21 @@ class Scanner:
         self.weights = np.asfortranarray(self.weights)
         self._rounding = score_rounding(self.weights)
 
-    def _margins(self, block: Block) -> ndarray:
+    def _find_leads(self, block: Block, leads: ndarray) -> None:
         if (scores := block.rows.defined_scores(self.weights, self._rounding)) is None:
             raise NonFiniteError
-        if len(scores) == 1:
-            return scores[0]
-        find_leads(scores, block.targets, leads := np.empty(block.rows.count))
-        return leads
+        find_leads(scores, block.targets, self.pair[0] if self.pair else 0, leads)
 
     def __call__(self, block: Block) -> Scan:
-        size = (
-            block.rows.count if len(self.weights) == 1 else _SCORES_AT_ONCE // len(self.weights) + 1
-        )
-        parts = [self._margins(piece) for piece in block.pieces(size)]
-        margins, picks = (
-            parts[0] if len(parts) == 1 else np.concatenate(parts),
-            np.empty(block.rows.count, np.int64),
-        )
-        row_weights, negative = block.weights, 0 if len(self.weights) == 1 else -1
+        n_rows, size = block.rows.count, _SCORES_AT_ONCE // len(self.weights) + 1
+        leads, picks = np.empty(n_rows), np.empty(n_rows, np.int64)
+        for k, piece in enumerate(block.pieces(size)):
+            self._find_leads(piece, leads[k * size : (k + 1) * size])
+        row_weights = block.weights
         if self.pair:
-            row_weights, negative = (
-                block.full_weights() * np.isin(block.targets, self.pair),
-                self.pair[0],
-            )
-        mistakes, count = pick_near(margins, block.targets, row_weights, negative, self.band, picks)
-        near, most = picks[:count], int(self.share * block.rows.count) + 16
+            row_weights = block.full_weights() * np.isin(block.targets, self.pair)
+        mistakes, count = pick_near(leads, row_weights, self.band, picks)
+        near, most = picks[:count], int(self.share * n_rows) + 16
         if count > most:
-            near = near[np.argpartition(margins[near], most)[:most]]
+            near = near[np.argpartition(leads[near], most)[:most]]
         return Scan(mistakes, [pick(block, near)])

@@ -10,10 +10,11 @@ from ...data.shuffle import subseed
 from ...layouts.storage import EMPTY
 from ..driver import Pass, Steps
 from ..state import Settings, Witness
+from .conflicts import FEW_PAIRS, Pair, confusions
 from .exact import can_decide
 from .progress import Progress
 from .scan import Scanner
-from .settle import FEW_PAIRS, Pair, confusions, settle
+from .settle import settle
 from .working_set import MAX_EXACT_SIZE, Answer, WorkingSet
 
 _MOST_EPOCHS = 100  # over data that is too wide for any working set

@@ -15,6 +15,7 @@ from ...data.rows import Rows
 from ...data.sampling import Picked
 from ...data.scaling import Scaling
 from ...errors import NonFiniteError
+from ...kernels.perceptron import find_leads
 from ...runtime.threads import map_in_order
 from ..state import Witness
 from .scan import as_outputs
@@ -91,13 +92,19 @@ class LabelledRows:
             np.subtract(scores[places], scores, out=part)
             part[places] = own
 
-        for _ in self.map(fill, self.rows.count):
-            pass
+        list(self.map(fill, self.rows.count))
         return margins
 
     def leads(self, weights: ndarray) -> ndarray:
         """Return by how much each row's class leads its best rival."""
-        return self.margins(weights).min(axis=0)
+        outputs, leads = np.asfortranarray(as_outputs(weights)), np.empty(self.rows.count)
+
+        def fill(start: int, stop: int) -> None:
+            scores = self.rows.slice(start, stop).scores(outputs)
+            find_leads(scores, self.targets[start:stop], 0, leads[start:stop])
+
+        list(self.map(fill, self.rows.count))
+        return leads
 
 
 class WorkingSet(LabelledRows):
