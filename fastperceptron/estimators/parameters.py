@@ -215,7 +215,8 @@ class Parameters:
 
     def _settings(self, seed: int, is_stream: bool) -> Settings:
         rate = None if isinstance(self.learning_rate, str) else float(self.learning_rate)
-        return Settings(seed, bool(self.shuffle), bool(self.fit_intercept), rate, is_stream)
+        shuffle, fit_intercept = bool(self.shuffle), bool(self.fit_intercept)
+        return Settings(seed, shuffle, fit_intercept, rate, is_stream, bool(self.early_stopping))
 
     @property
     def _max_passes(self) -> int:

@@ -14,7 +14,7 @@ from .. import limits
 from ..errors import CellError
 from ..layouts.storage import COLUMN_KINDS, frozen
 from ..runtime.threads import Totals
-from ..simd.sums import compensated_sum
+from ..simd.sums import compensated_sum, two_sum
 from . import arrays, ids, sql
 from .numeric import numbers, require_finite
 from .parsing import MISSING_MARKERS, Reading
@@ -66,9 +66,8 @@ class Sums(NamedTuple):
         if not (len(self.nulls) and len(other.nulls)):  # lists that were all null have no length
             known, blank = (self, other) if len(self.nulls) else (other, self)
             return known._replace(rows=rows, nulls=known.nulls + blank.rows)
-        sums = self.sums + other.sums
-        taken = sums - self.sums
-        lost = self.lost + other.lost + ((self.sums - (sums - taken)) + (other.sums - taken))
+        sums, lost = two_sum.py_func(self.sums, other.sums)  # type: ignore[attr-defined]
+        lost += self.lost + other.lost
         return Sums(rows, self.nulls + other.nulls, self.weights + other.weights, sums, lost)
 
     def means(self) -> list[float]:

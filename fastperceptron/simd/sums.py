@@ -8,7 +8,7 @@ from .lanes import load, load_first, splat, store_first, total
 
 
 @inlined
-def _two_sum(a: float, b: float) -> tuple[float, float]:
+def two_sum(a: float, b: float) -> tuple[float, float]:
     """Return a + b, and exactly what rounding took from it."""
     summed = a + b
     taken = summed - a
@@ -31,8 +31,8 @@ def precise_products(matrix: ndarray, vector: ndarray, out: ndarray) -> None:
         for j in range(len(vector)):
             for a in _halves(matrix[i, j]):
                 for b in _halves(vector[j]):
-                    first, lost = _two_sum(first, a * b)
-                    second, lost = _two_sum(second, lost)
+                    first, lost = two_sum(first, a * b)
+                    second, lost = two_sum(second, lost)
                     third += lost
         out[i] = (first + second) + third
 
@@ -45,7 +45,7 @@ def compensated_sum(values: ndarray, skipped: ndarray) -> tuple[float, float]:
     """
     summed = lost = 0.0
     for i in range(len(values)):
-        summed, error = _two_sum(summed, 0.0 if skipped[i] else values[i] * 1.0)
+        summed, error = two_sum(summed, 0.0 if skipped[i] else values[i] * 1.0)
         lost += error
     return summed, lost
 

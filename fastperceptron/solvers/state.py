@@ -21,6 +21,7 @@ class Settings(NamedTuple):
     fit_intercept: bool
     learning_rate: float | None  # None: chosen from the data
     is_stream: bool = False  # the data is one batch of many
+    stops_early: bool = False  # the pass that does best on validation rows will be kept
     average: bool = False
     batch_size: int = 1
     tol: float | None = None  # None: never stop

@@ -325,6 +325,16 @@ def test_generalises_with_nearly_as_many_columns_as_rows():
     assert np.mean(gaps) >= 0
 
 
+def test_early_stopping_prefers_the_average_to_a_separator_that_memorises(rng):
+    causes = rng.normal(size=(6000, 5))
+    X = causes @ rng.normal(size=(5, 300)) + 0.3 * rng.normal(size=(6000, 300))
+    y = causes[:, 0] + 0.5 * rng.normal(size=6000) > 0
+    train, held_out, test = (X[:600], y[:600]), (X[600:3000], y[600:3000]), (X[3000:], y[3000:])
+    model = fp.Perceptron(early_stopping=True).fit(*train, validation=held_out)
+    assert model.stop_reason_ == "early_stopping"
+    assert model.score(*test) > assert_separated(*train).score(*test) + 0.01
+
+
 def test_too_wide_for_a_proof(rng):
     X, y = noisy(6000, 1100)
     model = fp.Perceptron().fit(X, y)

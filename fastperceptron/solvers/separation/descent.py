@@ -18,14 +18,14 @@ from ..optimum.lbfgs import Secants
 from .hinge import best_length
 from .working_set import LabelledRows, WorkingSet
 
-_MARGIN = 0.2  # of the rule's. Asking for more would move the weights further
+_MARGIN = 0.1  # of the rule's. Asking for more would move the weights further
 _WIDE_ENOUGH = 0.1  # of that margin
 _NO_RIVAL = 1e30  # a row's lead over its own class. Infinity times a move of 0 would be NaN
 _STEPS_A_TURN = 8
 _MOST_SECANTS = 8
 _SECANT_ENTRIES = 2**23  # so that very many weights get a shorter memory
 _GRAM_ROWS = 3  # for each column, in each turn
-_FIRST_DAMPING = 0.1  # as a share of a column's usual square
+_FIRST_DAMPING = 0.02  # as a share of a column's usual square
 _LEAST_DAMPING = 1e-13  # as a share of the column's own
 
 

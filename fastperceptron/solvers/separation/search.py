@@ -121,6 +121,8 @@ def search(progress: Progress, scope: Scope, picked: Picked) -> Steps[Witness | 
         answer = Answer((yield from progress.epochs(progress.start(), _MOST_EPOCHS)), True)
     else:
         weights = progress.warm_up(sampled, scope.is_whole)
+        if progress.settings.stops_early:  # the average may generalise better than any separator
+            yield progress.report(progress.raw(weights), None)
         pair = _likely_conflict(scope, sampled, weights) if has_pairs else None
         if pair and (witness := (yield from _search_pair(progress, pair, weights))):
             return witness
