@@ -47,6 +47,12 @@ def score_rounding(weights: ndarray) -> float:
     return (weights.shape[1] + 1) * 2.0**-51 * float(largest)
 
 
+def _shares(weights: ndarray) -> ndarray:
+    """Without them, a tiny column's huge weights would put the sign of every score in doubt."""
+    largest = np.abs(weights).max(axis=0)
+    return largest / (largest.max(initial=0.0) or 1.0) + 1e-100  # in case one underflows
+
+
 class Rows:
     """`count` rows of `width` features: a dense part, then a sparse part. Either may be None.
 
@@ -202,15 +208,16 @@ class Rows:
             entries = as_sparse(out.starts, *(array[: out.starts[-1]].copy() for array in out[1:]))
         return Rows(part, entries, count, self.width)
 
-    def for_kernels(self, weights: ndarray) -> tuple[Any, int]:
+    def for_kernels(self, weights: ndarray, bounds_rounding: bool = False) -> tuple[Any, int]:
         """Return weights or a gradient as kernels take them, and the rows in a tile."""
         if len(weights) == 1:
             return weights, self.tile
-        by_feature = ByFeature.of(weights, self.count)
+        shares = _shares(weights[:, : self.n_dense]) if bounds_rounding else np.ones(self.n_dense)
+        by_feature = ByFeature.of(weights, self.count, shares)
         return by_feature, len(by_feature.by_row)
 
     def _score_into(self, weights: ndarray, rounding: float, out: ndarray) -> bool:
-        taken, tile = self.for_kernels(weights)
+        taken, tile = self.for_kernels(weights, rounding > 0)
         return score_kernels.scores(self.layout, taken, rounding, np.empty((len(out), tile)), out)
 
     def scores(self, weights: ndarray) -> ndarray:

@@ -74,18 +74,19 @@ def _count_columns(x: Columns) -> int:
 
 
 @case(operations.pack, Columns)
-def _pack(x: Columns, start: int, stop: int, j: int, count: int, out: ndarray) -> Any:
-    rows, sizes, size = stop - start, splat(0.0, _RUN), 0.0
+def _pack(x: Columns, start: int, stop: int, j: int, count: int, into: Any) -> Any:
+    rows, out, sizes, size = stop - start, into.packed, splat(0.0, _RUN), 0.0
     for c in range(count):
+        share = into.shares[j + c]
         address, kind, item_size = x.addresses[j + c], x.kinds[j + c], x.item_sizes[j + c]
         for k in range(0, rows & -_RUN, _RUN):
             prefetch(address, (stop + k) * item_size)
             values = load_column(address, kind, x.length, start + k, _RUN)
             store(out, c * PACKED_STRIDE + k, values)
-            sizes += abs(values)
+            sizes = fma(abs(values), share, sizes)
         for k in range(rows & -_RUN, rows):
             value = total(load_column(address, kind, x.length, start + k, 1))
-            out[c * PACKED_STRIDE + k], size = value, size + abs(value)
+            out[c * PACKED_STRIDE + k], size = value, size + abs(value) * share
     return 1 + 0 * j, PACKED_STRIDE + 0 * j, size + total(sizes)
 
 

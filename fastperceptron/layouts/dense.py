@@ -160,7 +160,7 @@ def _count_columns(x: ndarray) -> int:
 
 
 @case(operations.pack, ndarray)
-def _pack(x: ndarray, start: int, stop: int, j: int, count: int, out: ndarray) -> Any:
+def _pack(x: ndarray, start: int, stop: int, j: int, count: int, into: Any) -> Any:
     d, sizes = x.shape[1], splat(0.0, _STRIP)
     ahead = d * (1 + _FAR_BYTES // (count * item_size(x)))
     stride = ((count + _STRIP - 1) & -_STRIP) + 8
@@ -170,9 +170,10 @@ def _pack(x: ndarray, start: int, stop: int, j: int, count: int, out: ndarray) -
             prefetch(x, at + ahead)
             if item_size(x) == 8:
                 prefetch(x, at + ahead + 8)
-            values = load_first(x, at, _STRIP, min(_STRIP, count - k))
-            store(out, (i - start) * stride + k, values)
-            sizes += abs(values)
+            lanes = min(_STRIP, count - k)
+            values = load_first(x, at, _STRIP, lanes)
+            store(into.packed, (i - start) * stride + k, values)
+            sizes = fma(abs(values), load_first(into.shares, j + k, _STRIP, lanes), sizes)
     return stride, 1 + 0 * d, total(sizes)
 
 

@@ -43,7 +43,7 @@ def add_rows(x: Layout, start: int, stop: int, steps: ndarray, w: ndarray) -> No
 def add_scores(x: Layout, start: int, stop: int, weights: Any) -> float:
     """Z += X·W for many outputs, where `weights` is a `ByFeature` that holds both Z and W.
 
-    Returns a bound on each Σⱼ|xᵢⱼ|.
+    Returns a bound on each Σⱼ|xᵢⱼ·wⱼ|, in units of the largest weight.
     """
     raise NotImplementedError
 
@@ -59,12 +59,10 @@ def count_columns(x: Layout) -> int:
 
 
 @operation
-def pack(
-    x: Layout, start: int, stop: int, j: int, count: int, out: ndarray
-) -> tuple[int, int, float]:
-    """Copy `count` dense columns from column j, in whichever order is fastest.
+def pack(x: Layout, start: int, stop: int, j: int, count: int, into: Any) -> tuple[int, int, float]:
+    """Copy `count` dense columns from column j into a `ByFeature`, in whichever order is fastest.
 
-    Returns the strides of the rows and of the columns, and the sum of the absolute values.
+    Returns the strides of the rows and of the columns, and Σ|xᵢⱼ|·shares[j].
     """
     raise NotImplementedError
 

@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from fastperceptron.data.block import Block
 from fastperceptron.data.moments import block_moments
-from fastperceptron.data.rows import Rows
+from fastperceptron.data.rows import Rows, score_rounding
 from fastperceptron.data.scaling import Scaling
 from fastperceptron.kernels.sgd import Schedule, per_sample
 from fastperceptron.layouts.storage import EMPTY, from_scipy
@@ -67,6 +67,17 @@ def test_layouts_agree_with_numpy(layout, n, d):
         found = Evaluate(SoftmaxLoss(), W, None)(block)
         close(found.gradient, (softmax(z, axis=1) - truth).T * s @ design)
         close(found.loss, s @ (logsumexp(z, axis=1) - (truth * z).sum(axis=1)))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_many_scores_have_their_defined_signs_whatever_the_scales(layout, rng):
+    X = rng.integers(-3, 4, (500, 21)).astype(float)
+    W = np.asfortranarray(rng.choice([-0.3, -0.1, 0.1, 0.2], (3, 22)))
+    X[:, 2], W[:, 2], W[:, -1] = 0.0, 1e30, 0.0
+    defined = np.cumsum(W[:, None, :-1] * X, axis=2)[:, :, -1]
+    assert ((defined != 0) & (abs(defined) < 1e-12)).any()
+    found = LAYOUTS[layout](X).defined_scores(W, score_rounding(W))
+    assert np.array_equal(np.sign(found), np.sign(defined))
 
 
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="for the bounds-checked run")
