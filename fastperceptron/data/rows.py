@@ -48,7 +48,10 @@ def score_rounding(weights: ndarray) -> float:
 
 
 def _shares(weights: ndarray) -> ndarray:
-    """Without them, a tiny column's huge weights would put the sign of every score in doubt."""
+    """Return each feature's largest weight, as a share of the largest of all.
+
+    Without them, a tiny column's huge weights would put the sign of every score in doubt.
+    """
     largest = np.abs(weights).max(axis=0)
     return largest / (largest.max(initial=0.0) or 1.0) + 1e-100  # in case one underflows
 

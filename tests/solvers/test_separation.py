@@ -153,11 +153,15 @@ def test_a_middle_class_needs_no_line_of_its_own():
     assert_separated([[0], [1], [2]], list("abc"))
 
 
-def test_a_witness_that_needs_three_classes(tmp_path):
-    # Three sticks in a pinwheel: a line parts any two, but the three lines cannot meet.
+def pinwheel():
+    """Three sticks: a line parts any two, but the three lines cannot meet."""
     turn = np.exp(2j * np.pi * np.arange(3) / 3)[:, None]
-    points, y = (turn * [1 - 1.5j, 1 + 9j]).ravel(), np.repeat(np.arange(3), 2)
-    X = np.c_[points.real, points.imag]
+    points = (turn * [1 - 1.5j, 1 + 9j]).ravel()
+    return np.c_[points.real, points.imag], np.repeat(np.arange(3), 2)
+
+
+def test_a_witness_that_needs_three_classes(tmp_path):
+    X, y = pinwheel()
     assert all(separable(X[y != k], y[y != k] == (k + 1) % 3) for k in range(3))
     fp.Perceptron().fit(X, y).save(tmp_path / "model")
     model = fp.load(tmp_path / "model")
@@ -207,10 +211,9 @@ def test_threads_do_not_change_a_separator(rng):
 
 def test_a_witness_that_needs_three_of_many_classes(rng):
     X, y = correlated(rng, 1500, 40, 30)
-    turn = np.exp(2j * np.pi * np.arange(3) / 3)[:, None]
-    sticks = (turn * [1 - 1.5j, 1 + 9j]).ravel()
-    pinwheel = np.c_[sticks.real, sticks.imag, np.zeros((6, 38)), np.ones(6)]
-    X, y = np.r_[np.c_[X, np.zeros(1500)], pinwheel], np.r_[y, 30 + np.repeat(np.arange(3), 2)]
+    ends, sticks = pinwheel()
+    X = np.r_[np.c_[X, np.zeros(1500)], np.c_[ends, np.zeros((6, 38)), np.ones(6)]]
+    y = np.r_[y, 30 + sticks]
     model = fp.Perceptron().fit(X, y)
     assert (model.stop_reason_, model.witness_class_) == ("not_separable", None)
     assert not jointly_separable(X[model.witness_], y[model.witness_])

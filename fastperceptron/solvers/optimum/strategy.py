@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,7 +169,7 @@ def is_too_slow(gains: Sequence[float], value: float, passes_left: float) -> boo
     if len(gains) < _LEAST_PASSES_BEFORE_CHANGE or passes_left == math.inf:
         return False
     half = len(gains) // 2
-    earlier, later = median(gains[:half]), median(gains[half:])
+    earlier, later = float(np.median(gains[:half])), float(np.median(gains[half:]))
     if min(earlier, gains[-1], later) <= _FAR_FROM_DONE * value:
         return False
     return math.log10(earlier / later) / half * passes_left < _DIGITS_TO_GO

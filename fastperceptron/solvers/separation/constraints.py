@@ -145,14 +145,14 @@ class Constraints:
                 elif (tries := tries + 1) <= _MOST_TRIES:
                     rivals, few, shares = self._conflict(chosen, vectors, outcome.residuals)
                     if witness := self._witness(rivals, few, shares):
-                        return Answer(weights, False, witness), []
+                        return Answer(weights, witness=witness), []
                     suspects = [few, picks]
             if found is None:
                 break
             compact, ridge = found.weights, min(100 * found.ridge, self.working.scaling.mean_norm)
             margins = self._margins(weights := self._full(compact, weights.shape))
             if margins.min() > 0.1:
-                return Answer(weights, True), []
+                return Answer(weights, is_separated=True), []
             # Old members stay, or the weights would swing back.
-            chosen = chosen[np.argsort(margins[chosen])[: 2 * size + 100]]
+            chosen = chosen[np.argsort(margins[chosen])[:count]]
         return Answer(weights), suspects

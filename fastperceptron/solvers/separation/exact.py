@@ -24,7 +24,7 @@ def decide(working: WorkingSet, weights: ndarray) -> Answer:
         return answer
     for rows in suspects:
         if witness := _despite_rounding(working.part(first.rows_like(rows))):
-            return Answer(weights, False, witness)
+            return Answer(weights, witness=witness)
     # Rows of extreme length may have drowned the others in their rounding.
     lengths = np.sqrt(working.rows.squared_lengths(1.0))
     is_usual = lengths < _LONG * np.median(lengths)
@@ -32,7 +32,7 @@ def decide(working: WorkingSet, weights: ndarray) -> Answer:
         return answer
     usual = working.part(np.flatnonzero(is_usual))
     if witness := Constraints(usual).decide(weights)[0].witness:
-        return Answer(weights, False, witness)
+        return Answer(weights, witness=witness)
     return Constraints(working, np.median(lengths) / lengths).decide(0 * weights)[0]
 
 
